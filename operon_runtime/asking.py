@@ -258,9 +258,7 @@ def _exchange(
         return turn.message.calls if progress.turns + 1 < turns else ()
 
     def remember(progress: _Progress, *args: Any) -> Conversation:
-        text, _, attachments = template.render(args)
-        asked = Message("user", text, attachments=attachments)
-        return Conversation((*args[-1], asked, *progress.messages))
+        return Conversation((*args[-1], template.opening(args)[0], *progress.messages))
 
     # The round's wires: 0 is the progress, then come the shared inputs and each node's output.
     nodes = [

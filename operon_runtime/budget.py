@@ -14,12 +14,10 @@ import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
 from numbers import Number
 from typing import Any, NamedTuple
-
-from attrs import define
 
 from .threads import BLOCKED, release
 
@@ -55,13 +53,14 @@ class Usage(NamedTuple):
         )
 
 
-@define(eq=False)
+NOTHING = Usage()
+
+
 class _Waiter:
-    cost: Usage
-    future: "asyncio.Future[None]"
-    thread: int
-    blocked: frozenset[int]
-    granted: bool | None = None
+    def __init__(self, cost: Usage) -> None:
+        self.cost, self.thread, self.blocked = cost, threading.get_ident(), BLOCKED.get()
+        self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.granted: bool | None = None
 
 
 class Ledger(ABC):
@@ -77,7 +76,7 @@ class Ledger(ABC):
     def __init__(self) -> None:
         self.token = os.urandom(8).hex()  # Marks the journal's charges that were counted here.
         self._guard = threading.RLock()
-        self._flying: Counter[int] = Counter()  # Open holds, by the thread that will settle them.
+        self._flying: dict[int, int] = {}  # Open holds, by the thread that will settle them.
         self._waiters: deque[_Waiter] = deque()
         self._stalled: set[int] = set()  # Threads that some waiter may be blocking.
         self._adopted: dict[str, Usage] = {}
@@ -90,29 +89,32 @@ class Ledger(ABC):
     def _settle(self, held: Usage, actual: Usage) -> None:
         """Release what was set aside, and spend `actual`. Either may be nothing."""
 
+    def _fly(self, thread: int, more: int) -> None:
+        if count := self._flying.pop(thread, 0) + more:
+            self._flying[thread] = count
+
     def hold(self, worst: Usage) -> bool:
         """Reserve `worst` if it fits now. The same thread must `settle` it."""
         with self._guard:
             if taken := self._take(worst):
-                self._flying[threading.get_ident()] += 1
+                self._fly(threading.get_ident(), 1)
             return taken
 
     async def reserve(self, worst: Usage) -> bool:
         """Reserve `worst`, waiting for calls in flight. False if it still does not fit then."""
-        future = asyncio.get_running_loop().create_future()
-        waiter = _Waiter(worst, future, threading.get_ident(), BLOCKED.get())
+        waiter = _Waiter(worst)
         with self._guard:
             if not self._serve(waiter):
                 self._waiters.append(waiter)
                 self._stalled |= waiter.blocked
         try:
             if waiter.granted is None:
-                await future
+                await waiter.future
         except BaseException:
             with self._guard:
                 granted, waiter.granted = waiter.granted, False
             if granted:
-                self.settle(worst, Usage())
+                self.settle(worst, NOTHING)
             raise
         return bool(waiter.granted)
 
@@ -120,7 +122,7 @@ class Ledger(ABC):
         """Grant or refuse a waiter, if that can be decided yet."""
         if waiter.granted is None:
             if self._take(waiter.cost):
-                self._flying[waiter.thread] += 1
+                self._fly(waiter.thread, 1)
                 waiter.granted = True
             elif waiter.blocked.issuperset(self._flying):  # Those cannot settle until it returns.
                 waiter.granted = False
@@ -130,9 +132,7 @@ class Ledger(ABC):
         """Close a reservation with what the call cost, and let waiting calls in."""
         with self._guard:
             self._settle(held, actual)
-            self._flying[thread := threading.get_ident()] -= 1
-            if not self._flying[thread]:
-                del self._flying[thread]
+            self._fly(threading.get_ident(), -1)
             if not self._waiters:
                 self._stalled.clear()
                 return
@@ -150,7 +150,7 @@ class Ledger(ABC):
         """Count what a resumed run spent elsewhere, once however often it is resumed."""
         with self._guard:
             if spent.calls:
-                self._settle(Usage(), spent.plus(self._adopted.get(run, Usage()), -1))
+                self._settle(NOTHING, spent.plus(self._adopted.get(run, NOTHING), -1))
                 self._adopted[run] = spent
 
 
@@ -171,9 +171,9 @@ class Budget(Ledger):
         self.calls, self.tokens, self.usd = calls, tokens, None if usd is None else float(usd)
         self.needs_price = usd is not None
         self.weighs_tokens = usd is not None or tokens is not None
-        self.spent = Usage()
+        self.spent = NOTHING
         """What has been settled, counting calls with no known price as free."""
-        self._held = Usage()
+        self._taken = NOTHING  # That, and what is held.
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -183,22 +183,22 @@ class Budget(Ledger):
 
     def allows(self, total: Usage) -> bool:
         """Whether this much in all is within the limits."""
+        calls, read, wrote, usd, _ = total
         return (
-            (self.calls is None or total.calls <= self.calls)
-            and (self.tokens is None or total.tokens <= self.tokens)
-            and (self.usd is None or (total.usd or 0.0) <= self.usd + _ROUNDING)
+            (self.calls is None or calls <= self.calls)
+            and (self.tokens is None or read + wrote <= self.tokens)
+            and (self.usd is None or (usd or 0.0) <= self.usd + _ROUNDING)
         )
 
     def _take(self, worst: Usage) -> bool:
-        held = self._held.plus(priced(worst))
-        if fits := self.allows(held.plus(self.spent)):
-            self._held = held
+        if fits := self.allows(taken := self._taken.plus(priced(worst))):
+            self._taken = taken
         return fits
 
     def _settle(self, held: Usage, actual: Usage) -> None:
-        left = self._held.plus(priced(held), -1)
-        self._held = left if left.calls else Usage()
-        self.spent = self.spent.plus(priced(actual))
+        others = self._taken.calls - held.calls != self.spent.calls
+        self.spent = self.spent.plus(actual := priced(actual))
+        self._taken = self._taken.plus(priced(held), -1).plus(actual) if others else self.spent
 
     def __repr__(self) -> str:
         return f"Budget({', '.join(f'{name}={limit}' for name, limit in self.limits.items())})"

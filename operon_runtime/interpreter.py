@@ -19,7 +19,7 @@ from operon_poly.diagram.machine import End, Machine, Request
 from operon_poly.diagram.steps import Tool
 
 from . import threads, tracing
-from .budget import Ledger, Usage
+from .budget import NOTHING, Ledger, Usage
 from .errors import Abort
 from .events import ApprovalNeeded, Event, StepEnded, StepStarted
 from .model import call_model
@@ -113,11 +113,14 @@ class Run:
         self.records: Sequence[Record] = parent.records if parent else ()
         self.record: Record | None = None
         self.providers: dict[Any, Provider] = {}
-        self.usage = Usage()
+        self.opening: tuple[Any, ...] = ((),)  # The latest exchange's loop and its prompts.
+        self.usage = NOTHING
         self.tracer = tracing.tracer()
         self.waiting: dict[Request, Pending] = {}
         self.stragglers: dict[Request, threads.Job] = {}
         self._tasks: dict[Request, asyncio.Task[None]] = {}
+        self._owns_loop = parent is None and threads.owns_loop()
+        self._slots: threads.Slots | None = None
         self._crash: BaseException | None = None
         self._quiet: asyncio.Future[None] | None = None
 
@@ -150,7 +153,7 @@ class Run:
     @property
     def alone(self) -> bool:
         """Whether nothing else could use the event loop while one request is answered."""
-        return len(self._tasks) <= 1 and self.parent is None and threads.on_own_loop()
+        return self._owns_loop and len(self._tasks) <= 1
 
     def asks(self, pending: Pending) -> None:
         """Tell a stream that a person is being asked."""
@@ -264,13 +267,13 @@ class Run:
 
     async def _in_thread(self, request: Request) -> Any:
         """Take a thread before the journal says that the tool has started."""
-        slots = threads.slots()
-        if slots.free:
+        if (slots := self._slots or threads.slots()).free:
             slots.free -= 1
         else:
             if self.record:
                 self.record.flush()
             await slots.wait()
+        self._slots = slots
         try:
             return await self._handle(self, request) if request.open else None
         finally:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import evolve, frozen
@@ -12,11 +13,10 @@ from operon_poly.diagram.machine import Request
 from operon_poly.diagram.steps import Model
 
 from . import tracing
-from .budget import Usage
-from .conversation import noted, oldest
+from .budget import NOTHING, Usage
+from .conversation import Conversation, noted, oldest
 from .errors import Abort, BudgetSpent, PromptTooLong, ReplyError
 from .events import Retrying, TextDelta, Trimmed
-from .organelles.chaperone import Chaperone
 from .prompting import Template
 from .providers.base import Provider, ProviderError
 from .providers.choose import choose, for_model
@@ -26,16 +26,13 @@ from .retry import LONGEST_WAIT, backoff
 
 if TYPE_CHECKING:
     from .interpreter import Run
+    from .organelles.chaperone import Chaperone
 
 log = logging.getLogger(__name__)
 
-_ECHO, _COMPLAINT = (
-    1000,
-    600,
-)  # The most bytes of a bad reply, and of its fault, that are sent back.
+_ECHO, _COMPLAINT = 1000, 600  # The most bytes sent back of a bad reply, and of its fault.
 FEEDBACK_SIZE = _ECHO + _COMPLAINT + 2 * PER_MESSAGE
 _THOUGHT = re.compile(r"\s*<(think|thinking|reasoning)>.*?(</\1>\s*|\Z)", re.DOTALL)
-_CHAPERONE = Chaperone(silent=True)
 
 
 class Turn(NamedTuple):
@@ -112,9 +109,13 @@ async def call_model(run: "Run", request: Request) -> Any:
 async def _ask(run: "Run", request: Request, provider: Provider) -> Turn:
     step: Model = request.effect
     asking: Asking = step.body
-    text, system, attachments = asking.template.render(request.args)
     history, exchange = request.args[-2:] if asking.converses else ((), ())
-    messages = (*history, Message("user", text, attachments=attachments), *exchange)
+    if not exchange or run.opening[0] is not request.frame.visit:
+        # The turns of one exchange share their loop, and so their variables.
+        run.opening = request.frame.visit, *asking.template.opening(request.args)
+    _, asked, system = run.opening
+    earlier = history.messages if type(history) is Conversation else tuple(history)
+    messages = (*earlier, asked, *exchange)
     feedback: tuple[Message, ...] = ()
     tries = 0
     while True:
@@ -129,7 +130,7 @@ async def _ask(run: "Run", request: Request, provider: Provider) -> Turn:
         )
         tries += 1
         try:
-            reply = await _send(run, request, provider, prompt, len(history))
+            reply = await _send(run, request, provider, prompt, len(earlier))
             return _checked(reply, step)
         except ProviderError as error:
             if not error.retry or tries > step.retries or (error.wait or 0) > LONGEST_WAIT:
@@ -153,6 +154,13 @@ def _retrying(run: "Run", request: Request, reason: str) -> None:
     log.info("%s asks again", request.path)  # The reason may quote the reply, which is private.
     if run.emit:
         run.emit(Retrying(request.path, reason))
+
+
+@cache
+def _chaperone() -> "Chaperone":
+    from .organelles.chaperone import Chaperone
+
+    return Chaperone(silent=True)
 
 
 def _checked(reply: Reply, step: Model) -> Turn:
@@ -179,7 +187,7 @@ def _checked(reply: Reply, step: Model) -> Turn:
         raise _Unusable("The reply was empty.", "Your reply was empty. Give your answer.")
     if asking.schema is None:
         return Turn(message, text)
-    if not (folded := _CHAPERONE.fold(text, asking.returns)).valid:
+    if not (folded := _chaperone().fold(text, asking.returns)).valid:
         problem = f"The reply does not fit the schema. {folded.error_trace}"
         raise _Unusable(problem, f"{problem}\nAnswer again, with only the corrected JSON.")
     return Turn(message, folded.structure)
@@ -217,23 +225,23 @@ async def _send(
         tokens, exact = size(prompt), False
     else:
         prompt, tokens, exact = await _fitted(run, request, provider, prompt, history)
-
-    def worst_case(tokens: int) -> Usage:
-        return Usage(1, tokens, prompt.max_tokens, provider.worst_usd(tokens, prompt.max_tokens))
-
-    worst = worst_case(tokens)
+    worst = _call(provider, tokens, prompt.max_tokens)
     if run.ledgers and not _held(run, worst):
         if not exact and any(ledger.weighs_tokens for ledger in run.ledgers):
-            worst = worst_case(await provider.count(prompt) or tokens)
+            worst = _call(provider, await provider.count(prompt) or tokens, prompt.max_tokens)
         await _reserved(run, worst)
-    actual, charges = Usage(), None
+    actual, charges = NOTHING, []
     try:
-        charges = [(record, record.charge(request.path, worst)) for record in run.records]
-        actual = worst
-        with tracing.chat(run.tracer, provider, prompt) as report:
-            reply = await provider.send(prompt, _deltas(run, request) if run.emit else None)
-            report(reply)
-        actual = _billed(reply, worst, provider)
+        for record in run.records:
+            charges.append((record, record.charge(request.path, worst)))
+        actual, on_text = worst, _deltas(run, request) if run.emit else None
+        if run.tracer is None:
+            reply = await provider.send(prompt, on_text)
+        else:
+            reply = await tracing.chat(run.tracer, provider, prompt, on_text)
+        read = worst.input_tokens if reply.input_tokens is None else reply.input_tokens
+        wrote = worst.output_tokens if reply.output_tokens is None else reply.output_tokens
+        actual = _call(provider, read, wrote, reply.usd)
         return reply
     except ProviderError as error:
         actual = worst if error.billed else Usage(calls=1)
@@ -242,7 +250,7 @@ async def _send(
         for ledger in run.ledgers:
             ledger.settle(worst, actual)
         run.count(actual)
-        for record, charge in charges or ():
+        for record, charge in charges:
             record.settle(charge, actual)
 
 
@@ -252,20 +260,17 @@ def _deltas(run: "Run", request: Request) -> Callable[[str], None]:
     return lambda text: emit(TextDelta(path, text))
 
 
-def _billed(reply: Reply, worst: Usage, provider: Provider) -> Usage:
-    read = worst.input_tokens if reply.input_tokens is None else reply.input_tokens
-    wrote = worst.output_tokens if reply.output_tokens is None else reply.output_tokens
-    return Usage(
-        1, read, wrote, provider.worst_usd(read, wrote) if reply.usd is None else reply.usd
-    )
+def _call(provider: Provider, read: int, wrote: int, usd: float | None = None) -> Usage:
+    price = provider.worst_usd(read, wrote) if usd is None else usd
+    return tuple.__new__(Usage, (1, read, wrote, price, 0))
 
 
 def _held(run: "Run", worst: Usage) -> bool:
     """Hold `worst` in every ledger at once, or in none."""
-    for count, ledger in enumerate(run.ledgers):
+    for ledger in run.ledgers:
         if not ledger.hold(worst):
-            for earlier in run.ledgers[:count]:
-                earlier.settle(worst, Usage())
+            for earlier in run.ledgers[: run.ledgers.index(ledger)]:
+                earlier.settle(worst, NOTHING)
             return False
     return True
 
@@ -279,5 +284,5 @@ async def _reserved(run: "Run", worst: Usage) -> None:
             taken.append(ledger)
     except BaseException:
         for ledger in taken:
-            ledger.settle(worst, Usage())
+            ledger.settle(worst, NOTHING)
         raise

@@ -9,7 +9,7 @@ from operon_poly.diagram.ports import REQUIRED, Port, Ports
 from operon_poly.errors import WiringError
 
 from .organelles.ribosome import mRNA
-from .providers.messages import Attachment
+from .providers.messages import Attachment, Message
 
 
 @frozen
@@ -46,6 +46,11 @@ class Template:
         counts = (sum(part.uses.get(port.name, 0) for part in self.parts) for port in self.ports)
         return tuple(max(count, 1) for count in counts)
 
+    def opening(self, args: Sequence[Any]) -> tuple[Message, str | None]:
+        """The prompt as a user's message, and the system prompt."""
+        text, system, attachments = self.render(args)
+        return Message("user", text, attachments=attachments), system
+
     def render(self, args: Sequence[Any]) -> tuple[str, str | None, tuple[Attachment, ...]]:
         """The prompt, the system prompt, and the attachments that the text refers to by number."""
         attachments: list[Attachment] = []
@@ -56,7 +61,9 @@ class Template:
 
         variables = {}
         for port, value in zip(self.ports, args, strict=False):
-            if isinstance(value, Attachment):
+            if type(value) is str:
+                pass
+            elif isinstance(value, Attachment):
                 value = mention(value)
             elif isinstance(value, list | tuple) and any(isinstance(v, Attachment) for v in value):
                 value = [mention(v) if isinstance(v, Attachment) else v for v in value]

@@ -25,7 +25,6 @@ BLOCKED: ContextVar[frozenset[int]] = ContextVar("blocked", default=frozenset())
 """The threads whose event loops stand still until the current run returns."""
 
 _idle: deque[SimpleQueue["Job"]] = deque()
-_local = threading.local()
 _slots: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, "Slots"] = weakref.WeakKeyDictionary()
 
 
@@ -148,6 +147,14 @@ class _Loop:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self.close = weakref.finalize(self, _close, self.loop, os.getpid())
+        self.task: asyncio.Task[Any] | None = None
+
+
+class _Local(threading.local):
+    own: Any = None
+
+
+_local = _Local()
 
 
 def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
@@ -157,14 +164,30 @@ def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
         loop.close()
 
 
-def on_own_loop() -> bool:
-    """Whether the running loop is one that `block_on` made, with no caller's tasks on it."""
-    return getattr(_local, "own", None) is not None and _local.own.loop.is_running()
+def owns_loop() -> bool:
+    """Whether this is the task that `block_on` made, whose loop runs for its sake alone."""
+    return (own := _local.own) is not None and own.task is asyncio.current_task() is not None
+
+
+def call_here(fn: Callable[..., T], *args: Any) -> T:
+    """Call a blocking function from a task, as a `Job` would but on this thread.
+
+    The loop stands still and is hidden meanwhile, so the function may start one of its own.
+    """
+    loop: Any = asyncio._get_running_loop()
+    task: Any = asyncio.current_task(loop)
+    asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        return copy_context().run(fn, *args)
+    finally:
+        asyncio._set_running_loop(loop)
+        asyncio._enter_task(loop, task)
 
 
 def block_on(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` to its end. Ctrl-C cancels it, and waits for it to clean up."""
-    if asyncio._get_running_loop() is None:
+    if asyncio._get_running_loop() is None and not (_local.own and _local.own.task):
         return _here(work, [])
     tasks: list[asyncio.Task[T]] = []
     token = BLOCKED.set(BLOCKED.get() | {threading.get_ident()})
@@ -182,14 +205,14 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _here(work: Coroutine[Any, Any, T], tasks: list[asyncio.Task[T]]) -> T:
-    if getattr(_local, "own", None) is None:
-        _local.own = _Loop()
-    loop: asyncio.AbstractEventLoop = _local.own.loop
-    tasks.append(task := loop.create_task(work))
+    own = _local.own = _local.own or _Loop()
+    loop: asyncio.AbstractEventLoop = own.loop
+    task = own.task = loop.create_task(work)
+    tasks.append(task)
     try:
         return loop.run_until_complete(task)
     except (KeyboardInterrupt, SystemExit):
-        own, _local.own = _local.own, None  # An interrupt may leave a loop in any state.
+        _local.own = None  # An interrupt may leave a loop in any state.
         task.cancel()
         with suppress(asyncio.CancelledError, Exception):
             if not task.done():
@@ -197,6 +220,8 @@ def _here(work: Coroutine[Any, Any, T], tasks: list[asyncio.Task[T]]) -> T:
             task.exception()
         own.close()
         raise
+    finally:
+        own.task = None
 
 
 def _forked() -> None:

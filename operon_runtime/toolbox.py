@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
+from operator import itemgetter
 from typing import Annotated, Any, NamedTuple
 
 from operon_poly.diagram.base import Diagram
@@ -147,14 +148,15 @@ def parameters(name: str, ports: Ports) -> tuple[dict[str, Any], Callable[[ToolC
     for described in schema["properties"].values():
         described.pop("title", None)
     fit = Fit(arguments)  # As for a model's answer, `true` is no number and no key comes twice.
+    values = itemgetter(*numbered) if ports else tuple
 
     def parse(call: ToolCall) -> Any:
         # Through JSON, so that the tool shares no list or dict with the conversation.
         text = call.arguments if isinstance(call.arguments, str) else as_json(call.arguments)
         try:
-            given = vars(fit.read(text or "{}")[1])
+            given = fit.read(text or "{}")[1].__dict__
         except Misfold as error:
             raise ValueError(f"bad arguments for {name}: {error}") from None
-        return given["p0"] if len(ports) == 1 else [given[field] for field in numbered]
+        return values(given)
 
     return schema, parse

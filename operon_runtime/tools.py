@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from time import perf_counter
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from operon_poly.diagram.base import Diagram
@@ -15,7 +17,7 @@ from operon_poly.labels import Capability, IntegrityLabel
 from .budget import Usage
 from .errors import ToolTimeout
 from .retry import backoff, checked_seconds
-from .threads import Job
+from .threads import Job, call_here
 
 if TYPE_CHECKING:
     from .interpreter import Run
@@ -25,6 +27,8 @@ INJECTED = ("context", "idempotency_key")
 _ONE_CALL = Usage(tool_calls=1)
 _BRIEF = 0.002
 """Seconds for which a run with nothing else to do waits for a thread without its event loop."""
+_INSTANT = 0.0001
+"""Seconds within which a call ends if handing it to a thread and back is much of its cost."""
 
 
 class _Decorator(Protocol):
@@ -152,12 +156,28 @@ async def _once(run: "Run", request: Request, args: list[Any]) -> Any:
     step: Tool = request.effect
     if step.asynchronous:
         return await step.call(*args)
-    job = Job(step.call, *args)
+    if (alone := run.alone) and step.__dict__.get("_instant"):
+        value = call_here(_clocked, step, args)
+    else:
+        job = Job(_clocked, step, args)
+        try:
+            if not (alone and job.join(_BRIEF)):
+                await job.wait()
+        except BaseException:
+            run.abandon(request, job)
+            raise
+        value = job.result()
+    return await value if type(value) is CoroutineType else value
+
+
+def _clocked(step: Tool, args: list[Any]) -> Any:
+    """Call a blocking tool, and note whether its next call needs a thread.
+
+    One with a timeout or a capability always does, so that a run can stop waiting for it.
+    """
+    began = perf_counter()
     try:
-        if not (run.alone and job.join(_BRIEF)):
-            await job.wait()
-    except BaseException:
-        run.abandon(request, job)
-        raise
-    value = job.result()
-    return await value if inspect.iscoroutine(value) else value
+        return step.call(*args)
+    finally:
+        instant = perf_counter() - began < _INSTANT
+        step.__dict__["_instant"] = instant and step.timeout is None and not step.capabilities

@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from .providers.base import Provider
 from .providers.messages import Prompt, Reply
 
 _PROVIDERS = {"gemini": "gcp.gemini"}
-_UNTRACED = nullcontext(lambda reply: None)
 
 
 def tracer() -> Any:
@@ -45,23 +44,18 @@ def span(
             raise
 
 
-def chat(
-    tracer: Any, provider: Provider, prompt: Prompt
-) -> AbstractContextManager[Callable[[Reply], None]]:
-    """The span of one request to a model. It yields a function to report the reply to."""
-    return _UNTRACED if tracer is None else _chat(tracer, provider, prompt)
-
-
-@contextmanager
-def _chat(tracer: Any, provider: Provider, prompt: Prompt) -> Iterator[Callable[[Reply], None]]:
+async def chat(
+    tracer: Any, provider: Provider, prompt: Prompt, on_text: Callable[[str], None] | None
+) -> Reply:
+    """One request to a model, in a span."""
     asked = {
         "gen_ai.provider.name": _PROVIDERS.get(provider.name, provider.name),
         "gen_ai.request.model": provider.model,
         "gen_ai.request.max_tokens": prompt.max_tokens,
         "gen_ai.output.type": "text" if prompt.schema is None else "json",
     }
-
-    def report(reply: Reply) -> None:
+    with span(tracer, "chat", provider.model, asked, client=True) as current:
+        reply = await provider.send(prompt, on_text)
         answered = {
             "gen_ai.response.model": reply.model or None,
             "gen_ai.response.finish_reasons": [reply.stop],
@@ -69,6 +63,4 @@ def _chat(tracer: Any, provider: Provider, prompt: Prompt) -> Iterator[Callable[
             "gen_ai.usage.output_tokens": reply.output_tokens,
         }
         current.set_attributes({k: value for k, value in answered.items() if value is not None})
-
-    with span(tracer, "chat", provider.model, asked, client=True) as current:
-        yield report
+        return reply

@@ -148,7 +148,7 @@ class Each(Region[R]):
 
     def unfold(self, args: Values) -> Unfolding:
         items, *shared = args
-        if not isinstance(items, list | tuple) and not conforms(items, Sequence):
+        if not isinstance(items, (list, tuple)) and not conforms(items, Sequence):
             raise TypeError(f"each takes a list, not {type(items).__name__}")
         if len(items) > self.max_items:
             raise ValueError(f"{len(items)} items are more than max_items={self.max_items}")

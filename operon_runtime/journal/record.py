@@ -105,17 +105,18 @@ class Record:
         self._lock = threading.Lock()
         self._spellings: Spellings = {}
         self.rows: dict[str, Row] = {}
-        charges = []
+        self.charges: list[Any] = []  # Those of earlier starts.
+        self.path = ""  # Of the step that started last.
         if not new:
             self.rows = {row.path: row for row in rows.steps(database, self.id)}
-            charges = database.checked("SELECT * FROM charges WHERE run = ?", (self.id,))
-            if (found := len(self.rows) + len(charges)) != claim.entries:
+            self.charges = database.checked("SELECT * FROM charges WHERE run = ?", (self.id,))
+            if (found := len(self.rows) + len(self.charges)) != claim.entries:
                 raise database.damaged(
                     f"the run {self.id} has {found} of its {claim.entries} records"
                 )
             tools = sum(row.kind == "tool" and not row.void for row in self.rows.values())
             run.usage = rows.spending(database, self.id)._replace(tool_calls=tools)
-        self._charges = itertools.count(1 + max((charge[1] for charge in charges), default=0))
+        self._charges = itertools.count(1 + max((row[1] for row in self.charges), default=0))
         self._seq = itertools.count(1 + max((r.seq or 0 for r in self.rows.values()), default=0))
 
     def flush(self) -> None:
@@ -270,6 +271,7 @@ class Record:
             new = False
         else:
             self.flush()
+        self.path = row.path
         try:
             value = await inner(run, request)
         except Exception as error:

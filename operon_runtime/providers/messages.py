@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any, Literal
 
@@ -17,6 +16,19 @@ PER_BLOCK = 32
 """The markup around one tool's definition, one call, one result or one attachment."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+class _Measured:
+    """A size that is found when it is first read. Before 3.12, `cached_property` takes a lock."""
+
+    def __init__(self, measure: Callable[[Any], int]) -> None:
+        self.measure, self.__doc__ = measure, measure.__doc__
+
+    def __get__(self, instance: Any, owner: type) -> int:
+        if instance is None:
+            raise AttributeError(self.measure.__name__)
+        size = instance.__dict__[self.measure.__name__] = self.measure(instance)
+        return size
 
 
 def utf8_size(value: object) -> int:
@@ -34,7 +46,7 @@ def encodable(value: Any) -> Any:
     return list(map(encodable, value)) if isinstance(value, (list, tuple)) else value
 
 
-@frozen
+@frozen(slots=False)
 class ToolSchema:
     """A tool as a model sees it. `parameters_schema` is a JSON schema of type object."""
 
@@ -42,7 +54,7 @@ class ToolSchema:
     description: str
     parameters_schema: Mapping[str, Any]
 
-    @cached_property
+    @_Measured
     def content_size(self) -> int:
         """The bytes of its name, description and schema."""
         return utf8_size([self.name, self.description, dict(self.parameters_schema)])
@@ -107,10 +119,10 @@ class Message:
     attachments: tuple[Attachment, ...] = ()
     native: dict[str, Any] | None = field(default=None, repr=False)
 
-    @cached_property
+    @_Measured
     def size(self) -> int:
         """The most input tokens that it adds to a request."""
-        total = utf8_size(self.text)
+        total = utf8_size(self.text) if self.text else 0
         for call in self.calls:
             total += PER_BLOCK + utf8_size(call.id + call.name) + utf8_size(call.arguments)
         if self.native:  # sent in place of the text and the calls
