@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -11,21 +11,22 @@ from functools import lru_cache
 from typing import Any
 
 from jiter import from_json
-from pydantic_core import ErrorDetails, PydanticSerializationError, ValidationError
+from pydantic_core import ErrorDetails, PydanticSerializationError, SchemaValidator, ValidationError
 
 from ..values import adapter
 from .json_text import CUT_OFF, Misfold
 
-# Kinds of core schema that read JSON and the Python values parsed from it alike.
-_PLAIN = frozenset(
-    {"any", "none", "bool", "int", "float", "str", "literal", "list", "nullable", "default"}
-    | {"model", "model-fields", "model-field", "typed-dict", "typed-dict-field"}
-    | {"definitions", "definition-ref"}
-)
 MAX_FAULTS = 10_000
 
-_DIGITS = bytes.maketrans(b"123456789E+-", b"000000000e00")
-_HUGE = b"0" * 200
+
+def _finder(pattern: str) -> Callable[[str], bool]:
+    """A search by pydantic's own engine, which skips through text many times faster than `re`."""
+    return SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+
+
+_EXTREME = _finder(r"NaN|Infinity|[0-9][eE][+-]?[0-9]{3}")
+_FIVE_DIGITS, _SPACED = _finder("[0-9]{5}"), _finder(r"[ \t\r\n]:")
+_ZEROED = bytes.maketrans(b"123456789", b"0" * 9)
 _NUMERAL = re.compile(r"\s*+[+-]?(?:0|[1-9][0-9]*+|(?=\.))(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?\s*+")
 _NOT_A_LIST = re.compile(r"""\d,\d{3}(?!\d)|["\[\]{}()]|(?:^|,)\s*+(?:[,']|$)""")
 
@@ -73,6 +74,8 @@ def _kinds(schema: Any) -> Iterator[str]:
                 yield "catch"
             if schema.get("custom_init") or schema.get("validate_default"):
                 yield "custom"
+            if schema.get("post_init") or schema.get("default_factory_takes_data"):
+                yield "with-info"  # Like a validator of that kind, it may change other fields.
             members = (
                 getattr(m, "value", m)
                 for m in schema.get("expected") or schema.get("members") or ()
@@ -84,6 +87,43 @@ def _kinds(schema: Any) -> Iterator[str]:
         yield from _kinds(list(schema.values()))
 
 
+def _counter(schema: Any, shared: dict[str, Any]) -> int | Callable[[Any], int]:
+    """How many keys, at least, the JSON of a valid value had, if a repeated key counts once."""
+    match schema:
+        case {"type": "definitions"}:
+            for part in schema["definitions"]:
+                shared[part["ref"]] = _counter(part, shared)
+            return _counter(schema["schema"], shared)
+        case {"type": "definition-ref"}:
+            return shared.get(schema["schema_ref"]) or 0
+        case {"type": "default" | "model-field"}:
+            return _counter(schema["schema"], shared)
+        case {"type": "nullable"} if part := _counter(schema["schema"], shared):
+            return lambda value: 0 if value is None else part(value) if callable(part) else part
+        case {"type": "list", "items_schema": items} if part := _counter(items, shared):
+            if callable(part):
+                return lambda value: sum(map(part, value))
+            return lambda value: part * len(value)
+        case {"type": "dict"}:
+            return len
+        case {"type": "model", "schema": {"type": "model-fields", "fields": fields}}:
+            if any("validation_alias" in field for field in fields.values()):
+                return 0  # Two fields may read one key.
+            parts = [(k, part) for k, field in fields.items() if (part := _counter(field, shared))]
+            if not parts and all(field["schema"]["type"] != "default" for field in fields.values()):
+                return len(fields)
+
+            def count(model: Any) -> int:
+                total = len(given := model.__pydantic_fields_set__)
+                for name, part in parts:
+                    if name in given:
+                        total += part(model.__dict__[name]) if callable(part) else part
+                return total
+
+            return count
+    return 0
+
+
 class Fit:
     """A type's validator, with what is known in advance about how it reads JSON."""
 
@@ -91,55 +131,55 @@ class Fit:
         built = adapter(schema)
         built.rebuild()  # A model with a forward reference is completed on first use.
         kinds = set(_kinds(built.core_schema))
-        self._validator = built.validator
-        self._plain = kinds <= _PLAIN
+        self._validate = built.validator.validate_json
         self._decimal, self._floats = "decimal" in kinds, "float" in kinds
         self._dump = built.dump_python if "blurs" in kinds else None
         self.is_text = kinds == {"str"}
         # Where errors are caught, a strict pass could succeed with another result than a lax one.
         self._catches = not kinds.isdisjoint({"catch", "function-wrap", "custom"})
+        self._direct = not (self._catches or self._dump or self._decimal or "with-info" in kinds)
+        keys = _counter(built.core_schema, {})
+        self._keys = keys if callable(keys) else lambda value: keys
 
-    def read(self, text: str) -> tuple[Any, Any]:
-        """The parsed JSON and the value of the type, or a `Misfold` that says why there is none."""
-        try:
-            encoded = text.encode()
-            data = from_json(
-                encoded, allow_inf_nan=False, catch_duplicate_keys=True, cache_mode="keys"
-            )
-        except UnicodeEncodeError:
-            raise Misfold("The text holds half of a surrogate pair.") from None
-        except ValueError as error:
-            if str(error).startswith("EOF"):
-                raise NotJSON(CUT_OFF) from None
-            raise NotJSON(f"The JSON is not valid: {error!s:.200}") from None
-        shape = encoded.translate(_DIGITS)
-        if self._decimal or shape.find(b"e000") >= 0 or shape.find(_HUGE) >= 0:
+    def read(self, text: str) -> tuple[str, Any]:
+        """The JSON and its value of the type, or a `Misfold` that says why there is none."""
+        extreme = _EXTREME(text) or (  # 200 digits in a row would show in every 40th character.
+            _FIVE_DIGITS(text[::40])
+            and b"0" * 200 in text.encode(errors="replace").translate(_ZEROED)
+        )
+        inexact = None
+        try:  # What strict validation rejects and lax validation accepts was converted.
+            value = self._validate(text, strict=True)
+        except Exception as error:
+            inexact = error
+        else:
+            if self._direct and not extreme:
+                # A key has a colon after it. With no colon to spare, no key came twice.
+                keys = self._keys(value)
+                if keys == text.count(":") or (keys == text.count('":') and not _SPACED(text)):
+                    return text, value
+        data = _parse(text)
+        if extreme or self._decimal:
             check = self._check_number
             json.loads(text, parse_float=check, parse_int=check if self._floats else str)
-        inexact = None
         try:
-            try:  # What strict validation rejects and lax validation accepts was converted.
-                if self._plain:
-                    value = self._validator.validate_python(data, strict=True)
-                else:
-                    value = self._validator.validate_json(encoded, strict=True)
-                if not (self._catches or self._dump):
-                    return data, value
-            except ValidationError as error:
-                inexact = error
-            value = self._validator.validate_json(encoded)
+            if inexact and not isinstance(inexact, ValidationError):
+                raise inexact
+            if inexact or self._catches:
+                value = self._validate(text)
         except ValidationError as error:
             if (count := error.error_count()) > MAX_FAULTS:
                 raise Misfold(f"The JSON does not fit the schema in {count:,} places.") from None
             raise Mismatch(error.errors(include_url=False, include_context=False)) from None
         except Exception as error:  # The schema's own validator met a value that it did not expect.
             raise Misfold(f"Validation raised {type(error).__name__}: {error!s:.200}") from error
-        for conversion in inexact.errors(include_url=False) if inexact else ():
-            _check_conversion(conversion)
+        if isinstance(inexact, ValidationError):
+            for conversion in inexact.errors(include_url=False):
+                _check_conversion(conversion)
         if self._dump:
             with suppress(PydanticSerializationError):
                 _check_kept(data, self._dump(value, by_alias=True, warnings=False))
-        return data, value
+        return text, value
 
     def _check_number(self, written: str) -> None:
         number = float(written)
@@ -148,6 +188,16 @@ class Fit:
         rounded = self._decimal and number and Decimal(written) != Decimal(repr(number))
         if rounded and not written.lstrip("-").isdigit():
             raise Misfold(f"The number {written:.40} would lose digits. Write it as a string.")
+
+
+def _parse(text: str) -> Any:
+    try:
+        return from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
+    except UnicodeEncodeError:
+        raise Misfold("The text holds half of a surrogate pair.") from None
+    except ValueError as error:
+        cut = str(error).startswith("EOF")
+        raise NotJSON(CUT_OFF if cut else f"The JSON is not valid: {error!s:.200}") from None
 
 
 def _check_conversion(error: ErrorDetails) -> None:
@@ -214,7 +264,7 @@ def _cached(schema: Any, spelling: str = "") -> Fit:
     return Fit(schema)
 
 
-def fit(schema: Any) -> Fit:
+def fit_of(schema: Any) -> Fit:
     """The `Fit` of a type, built once."""
     try:
         # `int | float` equals `float | int`, and they validate differently.

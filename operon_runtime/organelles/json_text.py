@@ -49,18 +49,19 @@ _INSIDE = re.compile(
 )
 _AFTER_KEY = re.compile(r"""[{,\n]\s*+["'][^"'\n]*+["']\s*+:\s*+\Z""")
 _GOES_ON = re.compile(r"""\s*+(?:[}\]]|,\s*+["'][^"'\n]*+["']\s*+:)""")
-_STRUCTURE = re.compile(r"""[{}\[\]<]|["']\s*+:""")
+_IDLE = r"""[^{}\[\]<"']*+(?:["'](?!\s*+:)[^{}\[\]<"']*+)*+"""
+_BEFORE, _AFTER = re.compile(_IDLE + r"[{\[]").match, re.compile(_IDLE).fullmatch
 
 CUT_OFF = "The JSON is cut off: a bracket or a string is never closed."
 
 
 def lone(text: str) -> str | None:
     """The outermost braces or brackets, if nothing around them could bear on the answer."""
-    first = _STRUCTURE.search(text)
-    if not first or first[0] not in "{[":
+    if not (first := _BEFORE(text)):
         return None
-    end = text.rfind("}" if first[0] == "{" else "]") + 1
-    return text[first.start() : end] if end and not _STRUCTURE.search(text, end) else None
+    start = first.end() - 1
+    end = text.rfind("}" if text[start] == "{" else "]") + 1
+    return text[start:end] if end and _AFTER(text, end) else None
 
 
 def scan(text: str) -> tuple[list[Candidate], str]:
@@ -126,9 +127,11 @@ def _check_depth(depth: int) -> None:
 
 _WORDS = {"None": "null", "True": "true", "False": "false", "undefined": "null", "NaN": "null"}
 _TOKEN = re.compile(
-    rf"""'(?P<simple>[^'"\\\x00-\x1f]*+)' | "[^"\\\x00-\x1f]*+" | (?P<string>{_DOUBLE}|{_SINGLE})
+    rf"""(?![ :.{{}}])(?:
+      '(?P<simple>[^'"\\\x00-\x1f]*+)' | "[^"\\\x00-\x1f]*+" | (?P<string>{_DOUBLE}|{_SINGLE})
     | (?P<comma>,)(?=\s*+(?:(?:{_COMMENT})\s*+)*+[}}\]]) | (?P<comment>{_COMMENT})
-    | (?P<key>[\w$][\w$-]*+)(?=\s*+:) | (?P<word>[\w$][\w$-]*+) | (?P<unclosed>["'].*+)""",
+    | (?<![\w$-])(?:(?P<key>[\w$][\w$-]*+)(?=\s*+:) | (?P<word>{"|".join(_WORDS)})(?![\w$-]))
+    | (?P<unclosed>["'].*+))""",
     re.VERBOSE | re.DOTALL,
 )
 _IN_STRING = re.compile(
@@ -168,7 +171,7 @@ def mend(text: str) -> tuple[str, set[str]]:
         if kind == "key":
             kinds.add("bare keys")
             return f'"{piece}"'
-        if kind == "word" and piece in _WORDS:
+        if kind == "word":
             kinds.add("literals")
             return _WORDS[piece]
         if kind in ("comma", "comment"):

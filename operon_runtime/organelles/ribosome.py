@@ -22,12 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _Use(NamedTuple):
-    """A node, whether it is in a loop's body, and the names that the `#if`s around it test."""
-
-    node: Node
-    looped: bool
-    tested: frozenset[str]
+_Use = tuple[Node, bool, frozenset[str]]
+"""A node, whether it is in a loop's body, and the names that the `#if`s around it test."""
 
 
 def _walk(
@@ -40,7 +36,7 @@ def _walk(
         if depth > MAX_DEPTH:
             raise ValueError(f"Blocks and includes may nest at most {MAX_DEPTH} deep.")
         for node in nodes:
-            yield _Use(node, looped, tested)
+            yield node, looped, tested
             if isinstance(node, If):
                 yield from walk(node.body, looped, tested | {node.name}, depth + 1)
             elif isinstance(node, Each):

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
-
-from attrs import define, evolve, frozen
+from typing import Any, NamedTuple, TypeAlias
 
 MAX_CHARACTERS = 50_000_000
 MAX_DEPTH = 100
@@ -12,8 +10,7 @@ MAX_DEPTH = 100
 Filter: TypeAlias = Callable[[Any], Any]
 
 
-@frozen
-class Print:
+class Print(NamedTuple):
     """`{{name.path|filter|default}}`. A default is printed as it is written."""
 
     tag: str
@@ -23,8 +20,7 @@ class Print:
     default: str | None = None
 
 
-@frozen
-class _Block:
+class _Block(NamedTuple):
     name: str
     path: tuple[str, ...]
     body: tuple["Node", ...] = ()
@@ -39,8 +35,7 @@ class Each(_Block):
     """`{{#each name.path}}body{{#else}}otherwise{{/each}}`."""
 
 
-@frozen
-class Include:
+class Include(NamedTuple):
     """`{{>name}}`."""
 
     name: str
@@ -50,21 +45,8 @@ Node: TypeAlias = str | Print | If | Each | Include
 
 # A tag holds no brace, so a failed match stops at the next one and the scan is linear.
 _TAG = re.compile(r"\{\{([^{}]++)\}\}")
-_END_RAW = re.compile(r"\{\{\s*+/raw\s*+\}\}")
 _PATH = re.compile(r"\.|[^\W\d]\w*+(?:\.\w++)*+")
-_BLOCK = re.compile(r"([#/][a-z]++)(?:\s++(.*+))?", re.DOTALL)
-_INCLUDE = re.compile(r">\s*+(\w[\w ./:-]*+)")
-
-
-@define
-class _Open:
-    """A block whose closing tag is still to come."""
-
-    word: str
-    start: int
-    node: If | Each
-    parent: list[Node]
-    body: list[Node] | None = None
+_BLOCK = r"(?s)([#/][a-z]++)(?:\s++(.*+))?"
 
 
 def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
@@ -77,7 +59,8 @@ def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
         return ValueError(f"Template line {line}, column {column}: {problem}")
 
     nodes: list[Node] = []
-    blocks: list[_Open] = []
+    blocks: list[tuple[str, int, If | Each, list[Node]]] = []  # Word, start, node and parent.
+    bodies: dict[int, list[Node]] = {}  # By its depth, the body of an open block that met #else.
     prints: dict[str, Print | None] = {}
     done = position = 0
     while tag := _TAG.search(text, position):
@@ -85,14 +68,14 @@ def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
         inner = tag[1].strip()
         if inner == "else" and blocks:
             inner = "#else"
-        block = _BLOCK.fullmatch(inner)
+        block = inner.startswith(("#", "/")) and re.fullmatch(_BLOCK, inner)
         node: Print | Include | None = None
         if not block:
-            if include := _INCLUDE.fullmatch(inner):
+            if include := inner.startswith(">") and re.fullmatch(r">\s*+(\w[\w ./:-]*+)", inner):
                 node = Include(include[1])
             elif not (node := prints.get(tag[0])):
                 node = prints[tag[0]] = _print(tag[0], inner, filters)
-            if not node or (node.name == "." and all(b.word != "each" for b in blocks)):
+            if not node or (node.name == "." and all(b[0] != "each" for b in blocks)):
                 continue
         if start > done:
             nodes.append(text[done:start])
@@ -105,32 +88,30 @@ def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
                 if len(blocks) == MAX_DEPTH:
                     raise malformed(start, f"blocks may nest at most {MAX_DEPTH} deep.")
                 opened = If(*_split(subject)) if word == "#if" else Each(*_split(subject))
-                blocks.append(_Open(word[1:], start, opened, nodes))
+                blocks.append((word[1:], start, opened, nodes))
                 nodes = []
-            case ("#else", None) if blocks and blocks[-1].body is None:
-                blocks[-1].body, nodes = nodes, []
-            case (word, None) if blocks and word == f"/{blocks[-1].word}":
-                last = blocks.pop()
-                body, otherwise = (nodes, []) if last.body is None else (last.body, nodes)
-                nodes = last.parent
-                nodes.append(evolve(last.node, body=tuple(body), otherwise=tuple(otherwise)))
+            case ("#else", None) if blocks and len(blocks) not in bodies:
+                bodies[len(blocks)], nodes = nodes, []
+            case (word, None) if blocks and word == f"/{blocks[-1][0]}":
+                body = bodies.pop(len(blocks), nodes)
+                otherwise = () if body is nodes else tuple(nodes)
+                _, _, opened, nodes = blocks.pop()
+                nodes.append(opened._replace(body=tuple(body), otherwise=otherwise))
             case ("#raw", None):
-                if not (end := _END_RAW.search(text, position)):
+                if not (end := re.compile(r"\{\{\s*+/raw\s*+\}\}").search(text, position)):
                     raise malformed(start, "{{#raw}} is never closed by {{/raw}}.")
                 nodes.append(text[position : end.start()])
                 position = end.end()
             case _:
-                expected = (
-                    f"The open block ends with {{{{/{blocks[-1].word}}}}}. " if blocks else ""
-                )
+                expected = f"The open block ends with {{{{/{blocks[-1][0]}}}}}. " if blocks else ""
                 raise malformed(
                     start,
                     f"unexpected {tag[0][:60]}. {expected}The blocks are #if, #each and #raw.",
                 )
         done = position
     if blocks:
-        word = blocks[-1].word
-        raise malformed(blocks[-1].start, f"{{{{#{word}}}}} is never closed by {{{{/{word}}}}}.")
+        word, start, _, _ = blocks[-1]
+        raise malformed(start, f"{{{{#{word}}}}} is never closed by {{{{/{word}}}}}.")
     if done < len(text):
         nodes.append(text[done:])
     return tuple(nodes)

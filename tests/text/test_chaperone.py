@@ -320,3 +320,91 @@ def test_two_different_values_are_never_read_as_one(raw, schema):
 )
 def test_numeric_choices_and_keys_still_fold(raw, schema, value):
     assert repr(fold(raw, schema).structure) == repr(value)
+
+
+class Stop(BaseModel):
+    place: str
+    hours: float
+
+
+class Leg(BaseModel):
+    start: Stop
+    end: Stop | None = Stop(place="home", hours=0)
+    note: str = ""
+
+
+class Trip(BaseModel):
+    model_config = ConfigDict(extra="allow")
+    stops: list[Stop] = [Stop(place="home", hours=0)]
+    legs: list[Leg] = []
+    costs: dict[str, int] = {}
+    then: "Trip | None" = None
+
+
+class Twice(BaseModel):
+    a: int
+    b: int = Field(alias="a")
+
+
+class Padded(BaseModel):
+    stops: list[Stop]
+
+    def model_post_init(self, context):
+        self.stops += self.stops
+
+
+def some_of(required=(), **fields):
+    """An object as a list of pairs, in which a key may come again."""
+    pairs = {key: st.tuples(st.just(key), values) for key, values in fields.items()}
+    more = st.lists(st.one_of(*pairs.values()), max_size=2)
+    return st.builds(lambda a, b: (*a, *b), st.tuples(*map(pairs.get, required)), more)
+
+
+WORDS = st.sampled_from(["", "at 9:30", 'say ": hi', "a : b"])
+STOPS = some_of(["place", "hours"], place=WORDS, hours=st.just(1.5), other=st.just(1))
+LEGS = some_of(["start"], start=STOPS, end=STOPS | st.none(), note=WORDS)
+TRIPS = st.deferred(
+    lambda: some_of(
+        stops=st.lists(STOPS, max_size=2),
+        legs=st.lists(LEGS, max_size=2),
+        costs=some_of(bus=st.just(2), boat=st.just(3)),
+        then=st.none() | TRIPS,
+        extra=STOPS,
+    )
+)
+
+
+@given(TRIPS, st.data())
+def test_a_reply_folds_exactly_if_no_key_comes_twice(trip, data):
+    repeated = []
+
+    def written(value):
+        if isinstance(value, list):
+            return f"[{', '.join(map(written, value))}]"
+        if not isinstance(value, tuple):
+            return json.dumps(value)
+        repeated.append(len(dict(value)) < len(value))
+        colons = st.sampled_from([":", ": ", ": ", " :", "\n:"])
+        return "{" + ", ".join(f'"{k}"{data.draw(colons)}{written(v)}' for k, v in value) + "}"
+
+    result = Chaperone().fold(written(trip), Trip)
+    assert "duplicate key" in result.error_trace if any(repeated) else result.valid
+
+
+@pytest.mark.parametrize(
+    ("raw", "schema"),
+    [
+        ('{"a": 1, "a": 2}', Twice),
+        ('{"stops": [{"place": "a", "place": "b", "hours": 1, "hours": 2}]}', Padded),
+        ('{"legs": [], "legs": [], "legs": []}', Trip),
+        ('{"place": "a", "pl\\u0061ce" : "b", "hours": 1}', Stop),
+    ],
+)
+def test_nothing_makes_up_for_a_repeated_key(raw, schema):
+    assert "duplicate key" in Chaperone().fold(raw, schema).error_trace
+
+
+@pytest.mark.parametrize("hours", ["-Infinity", "1E+999", "1e-999", "9" * 309, f"0.{'0' * 330}1"])
+@pytest.mark.parametrize("shift", [0, 13, 39])
+def test_a_number_that_a_float_cannot_hold_is_refused(hours, shift):
+    assert not Chaperone().fold(f'{{"place": "{"x" * shift}", "hours": {hours}}}', Stop)
