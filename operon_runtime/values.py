@@ -14,7 +14,15 @@ from itertools import repeat
 from typing import TYPE_CHECKING, Any, get_origin
 
 from operon_poly.diagram.literal import canonical, class_path, literal, opaque, plain
-from operon_poly.diagram.typecheck import conforms, fields, members, type_name, within
+from operon_poly.diagram.typecheck import (
+    checker,
+    conforms,
+    fields,
+    members,
+    per_type,
+    type_name,
+    within,
+)
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -195,12 +203,11 @@ def _add_notes(value: Any, data: Any) -> None:
         _add_notes(items, data["v"])
     elif "fields" in data:
         cls: Any = type(value)
-        declared = _declared(cls)
         parts = {name: getattr(value, name) for name in data["fields"]}
         notes = {
             "unset": sorted(parts.keys() - getattr(value, "model_fields_set", parts.keys())),
             # These were never of their types, so that is no sign of a changed class.
-            "loose": [n for n, part in parts.items() if not conforms(part, declared.get(n, Any))],
+            "loose": _misfits(cls, parts),
         }
         data.update({note: names for note, names in notes.items() if names})
         _add_notes(parts.values(), list(data["fields"].values()))
@@ -209,8 +216,14 @@ def _add_notes(value: Any, data: Any) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _declared(cls: Any) -> dict[str, Any]:
-    return fields(cls)
+def _declared(cls: Any) -> dict[str, Callable[[Any], bool]]:
+    return {name: checker(annotation) for name, annotation in fields(cls).items()}
+
+
+def _misfits(cls: Any, parts: dict[str, Any]) -> list[str]:
+    """The fields that are not of their declared types."""
+    declared = _declared(cls)
+    return [name for name, part in parts.items() if name in declared and not declared[name](part)]
 
 
 def restore(text: str, annotation: Any) -> Any:
@@ -221,6 +234,13 @@ def restore(text: str, annotation: Any) -> Any:
     return value
 
 
+@per_type
+def _mentioned(annotation: Any) -> tuple[list[type], list[type]]:
+    """The classes that a type mentions, and the records among them."""
+    classes = [part for part in within(annotation) if isinstance(part, type)]
+    return classes, list(filter(fields, classes))
+
+
 def _finder(annotation: Any) -> Callable[[str], type]:
     """Finds a class among those that a type mentions, else among those already imported."""
     declared: dict[str, type] = {}
@@ -228,9 +248,8 @@ def _finder(annotation: Any) -> Callable[[str], type]:
     def find(path: str) -> type:
         module, _, name = path.partition(":")
         if not declared:
-            classes = [part for part in within(annotation) if isinstance(part, type)]
-            for cls in classes[:]:
-                classes += type.__subclasses__(cls) if fields(cls) else ()
+            classes, records = _mentioned(annotation)
+            classes = classes + [sub for cls in records for sub in type.__subclasses__(cls)]
             # A script is `__main__` in one process and has its file's name in another.
             declared.update({cls.__qualname__: cls for cls in reversed(classes)})
             declared.update({class_path(cls): cls for cls in reversed(classes)})
@@ -260,17 +279,17 @@ _BUILT_IN: dict[str, Callable[[Any], Any]] = {
 
 def _restore(data: Any, find: Callable[[str], type]) -> Any:
     if type(data) is list:
-        return list(map(_restore, data, repeat(find)))
+        return list(map(_restore, data, repeat(find))) if data else []
     if type(data) is not dict:
         return data
     if "$" not in data:
-        return {key: _restore(item, find) for key, item in data.items()}
+        return _entries(data, find)
     if data["$"] in _BUILT_IN:
         return _BUILT_IN[data["$"]](_restore(data["v"], find))
     cls = find(data["$"])
     try:
         if "fields" in data:
-            return _record(cls, {n: _restore(v, find) for n, v in data["fields"].items()}, data)
+            return _record(cls, _entries(data["fields"], find), data)
         if issubclass(cls, Enum):
             return cls(_restore(data["v"], find))
         value = adapter(cls).validate_python(data["v"])
@@ -286,23 +305,25 @@ def _restore(data: Any, find: Callable[[str], type]) -> Any:
         raise ValueError(f"it is no {cls.__name__}: {validation_message(error)}") from None
 
 
+def _entries(data: dict[str, Any], find: Callable[[str], type]) -> dict[str, Any]:
+    return {k: _restore(v, find) if type(v) in (list, dict) else v for k, v in data.items()}
+
+
 def _record(cls: Any, parts: dict[str, Any], notes: dict[str, Any]) -> Any:
     """A record with these very fields. Its validators and converters do not run a second time."""
-    declared = _declared(cls)
-    missing = declared.keys() - parts.keys()
-    if hasattr(cls, "model_fields"):
-        missing = {name for name in missing if cls.model_fields[name].is_required()}
-    open_ended = getattr(cls, "model_config", {}).get("extra") == "allow"
-    missing |= {
-        name
-        for name, part in parts.items()
-        if name not in notes.get("loose", ()) and not conforms(part, declared.get(name, Any))
-    }
-    if changed := missing | (set() if open_ended else parts.keys() - declared.keys()):
+    model = hasattr(cls, "model_fields")
+    changed = [name for name in _misfits(cls, parts) if name not in notes.get("loose", ())]
+    if (declared := _declared(cls).keys()) != parts.keys():
+        changed += [
+            n for n in declared - parts.keys() if not model or cls.model_fields[n].is_required()
+        ]
+        if getattr(cls, "model_config", {}).get("extra") != "allow":
+            changed += parts.keys() - declared
+    if changed:
         raise ValueError(f"its fields have changed ({', '.join(sorted(changed))})")
-    if hasattr(cls, "model_fields"):
+    if model:
         return cls.model_construct(_fields_set=parts.keys() - notes.get("unset", ()), **parts)
-    if issubclass(cls, tuple | dict):
+    if issubclass(cls, (tuple, dict)):
         return cls(**parts)
     record = object.__new__(cls)
     for name, part in parts.items():

@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from .typecheck import fields
@@ -56,28 +57,37 @@ def literal(
     if depth > MAX_DEPTH:
         raise ValueError(f"the value holds itself, or nests more than {MAX_DEPTH} deep")
 
-    def inner(parts: Iterable[Any]) -> list[Any]:
-        return [p if type(p) in _ATOMS else literal(p, other, tag, depth + 1) for p in parts]
-
+    how = other, tag, depth + 1
     if cls is list:
-        return inner(value)
+        return _items(value, *how)
     if cls is dict:
         if "$" not in value and {str}.issuperset(map(type, value)):
-            return dict(zip(value, inner(value.values()), strict=True))
-        return {"$": "dict", "v": list(map(inner, value.items()))}
+            return _entries(value.items(), *how)
+        return {"$": "dict", "v": list(map(_items, value.items(), *map(repeat, how)))}
     if cls is tuple:
-        return {"$": "tuple", "v": inner(value)}
+        return {"$": "tuple", "v": _items(value, *how) if value else []}
     if cls is set or cls is frozenset:
-        return {"$": cls.__name__, "v": sorted(inner(value), key=canonical)}
+        return {"$": cls.__name__, "v": sorted(_items(value, *how), key=canonical)}
     if cls is bytes:
         return {"$": "bytes", "v": base64.b64encode(value).decode()}
     if isinstance(value, Enum):
-        return {"$": tag(cls), "v": inner([value.value])[0]}
+        return {"$": tag(cls), "v": literal(value.value, *how)}
     extra = getattr(value, "__pydantic_extra__", None) if hasattr(cls, "model_fields") else None
     if (names := _field_names(cls)) or extra:
-        parts = {name: getattr(value, name) for name in names} | (extra or {})
-        return {"$": tag(cls), "fields": dict(zip(parts, inner(parts.values()), strict=True))}
+        parts = [(name, getattr(value, name)) for name in names]
+        return {
+            "$": tag(cls),
+            "fields": _entries([*parts, *extra.items()] if extra else parts, *how),
+        }
     return {"$": tag(cls), "v": other(value)}
+
+
+def _items(parts: Iterable[Any], other: Any, tag: Any, depth: int) -> list[Any]:
+    return [p if type(p) in _ATOMS else literal(p, other, tag, depth) for p in parts]
+
+
+def _entries(parts: Iterable[Any], other: Any, tag: Any, depth: int) -> dict[str, Any]:
+    return {k: p if type(p) in _ATOMS else literal(p, other, tag, depth) for k, p in parts}
 
 
 def plain(data: Any) -> Any:

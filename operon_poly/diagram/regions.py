@@ -118,10 +118,10 @@ class Loop(Region[R]):
     def rebuilt(self, parts: Sequence[Diagram]) -> Diagram:
         return _loop(parts[0], [*parts, None][1], self.max_iterations, self.where)
 
-    def unfold(self, args: Values) -> Unfolding:
+    def unfold(self, args: Values, start: int = 0) -> Unfolding:
         carried = len(self.outputs)
         state, fixed = args[:carried], args[carried:]
-        for index in range(self.max_iterations):
+        for index in range(start, self.max_iterations):
             (state,) = yield ((index, self.body, [*state, *fixed]),)
             if self.until and (yield (((DECIDE, index), self.until, state),))[0][0]:
                 return state

@@ -8,7 +8,7 @@
 
 import dataclasses
 import typing
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
 from operator import or_
@@ -17,6 +17,8 @@ from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, g
 
 import attrs
 
+T = TypeVar("T")
+_LISTS = (list, tuple)
 _TRANSPARENT = (Annotated, typing.Required, typing.NotRequired, typing.Final)
 _WIDENS: dict[type, tuple[type, ...]] = {float: (float, int), complex: (complex, float, int)}
 
@@ -143,46 +145,70 @@ def _is_a(given: type, wanted: type) -> bool:
     return issubclass(given, _WIDENS.get(wanted, wanted))
 
 
+def per_type(build: Callable[[Any], T]) -> Callable[[Any], T]:
+    """`build`, done once for each annotation. Metadata may make one unhashable, and so uncached."""
+    cached = lru_cache(maxsize=1024)(build)
+
+    def built(annotation: Any) -> T:
+        try:
+            return cached(annotation)
+        except TypeError:
+            return build(annotation)
+
+    return built
+
+
 def conforms(value: Any, annotation: Any) -> bool:
     """Whether `value` is of this type, looking into collections and not into records."""
-    if annotation is Any or type(value) is annotation:
-        return True
-    try:
-        options = _options(annotation)
-    except TypeError:  # Metadata need not be hashable.
-        options = _options.__wrapped__(annotation)
-    for origin, args in options:  # noqa: SIM110 - a generator would double the time of a check
-        if _conforms(value, origin, args):
-            return True
-    return False
+    return annotation is Any or type(value) is annotation or checker(annotation)(value)
 
 
-@lru_cache(maxsize=1024)
-def _options(annotation: Any) -> list[tuple[Any, tuple[Any, ...]]]:
-    return [(get_origin(member) or member, get_args(member)) for member in members(annotation)]
+@per_type
+def checker(annotation: Any) -> Callable[[Any], bool]:
+    """`conforms` for one type."""
+    checks = [_check(get_origin(one) or one, get_args(one)) for one in members(annotation)]
 
-
-def _conforms(value: Any, origin: Any, args: tuple[Any, ...]) -> bool:
-    if type(value) is origin and not args:
-        return True
-    if origin is Literal:
-        return any(type(value) is type(arg) and value == arg for arg in args)
-    if origin is Any or not isinstance(origin, type):
-        return True
-    if not _is_a(type(value), origin):
+    def either(value: Any) -> bool:
+        for check in checks:  # noqa: SIM110 - a generator would double the time
+            if check(value):
+                return True
         return False
-    if hasattr(origin, "__required_keys__"):
-        declared = fields(origin)
-        return bool(origin.__required_keys__ <= value.keys()) and all(
-            conforms(item, declared.get(key, Any)) for key, item in value.items()
-        )
-    if not args or not issubclass(origin, Iterable) or not isinstance(value, Collection):
-        return True
-    if origin is tuple and ... not in args:
-        return len(value) == len(args) and all(map(conforms, value, args))
-    if isinstance(value, Mapping) and len(args) == 2:
-        return all(conforms(k, args[0]) and conforms(v, args[1]) for k, v in value.items())
-    return all(conforms(item, args[0]) for item in value)
+
+    return checks[0] if len(checks) == 1 else either
+
+
+def _check(origin: Any, args: tuple[Any, ...]) -> Callable[[Any], bool]:
+    if origin is Literal:
+        listed = [(type(arg), arg) for arg in args]
+        return lambda value: (type(value), value) in listed
+    if origin is Any or not isinstance(origin, type):
+        return lambda value: True
+    keyed, holds = hasattr(origin, "__required_keys__"), args and issubclass(origin, Iterable)
+
+    def check(value: Any) -> bool:
+        if type(value) is not origin and not _is_a(type(value), origin):
+            return False
+        if keyed:
+            declared = fields(origin)
+            return bool(origin.__required_keys__ <= value.keys()) and all(
+                conforms(item, declared.get(key, Any)) for key, item in value.items()
+            )
+        if not holds or not (type(value) in _LISTS or isinstance(value, Collection)):
+            return True
+        if origin is tuple and ... not in args:
+            return len(value) == len(args) and all(map(conforms, value, args))
+        if type(value) not in _LISTS and isinstance(value, Mapping) and len(args) == 2:
+            return _all(value, args[0]) and _all(value.values(), args[1])
+        return not len(value) or _all(value, args[0])
+
+    return check
+
+
+def _all(items: Iterable[Any], annotation: Any) -> bool:
+    for kind in set(map(type, items)):
+        if kind is not annotation:
+            return all(map(checker(annotation), items))
+    return True
 
 
 def type_name(annotation: Any) -> str:
