@@ -4,7 +4,6 @@ A handler answers one kind of request. The journal, the events and tracing each 
 """
 
 import asyncio
-import hashlib
 import os
 import threading
 from collections.abc import Awaitable, Callable, Sequence
@@ -142,6 +141,8 @@ class Run:
 
     def key(self, request: Request) -> str:
         """The idempotency key of a request."""
+        import hashlib
+
         text = f"{self.nonce}/{request.path}"
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-import random
+import os
 
 from operon_poly.errors import WiringError
 
@@ -10,13 +10,12 @@ LONGEST_BACKOFF = 30.0
 LONGEST_WAIT = 300.0
 """A provider that asks for a longer wait than this many seconds is not tried again."""
 
-_jitter = random.Random()  # Its own generator, so that a user's seeded one is left alone.
-
 
 async def backoff(tries: int, *, first: float, asked: float | None = None) -> None:
     """Wait as long as was `asked`, or else twice as long as the time before, less some jitter."""
     doubled = min(first * 2 ** min(tries - 1, 20), LONGEST_BACKOFF)
-    await asyncio.sleep(doubled * _jitter.uniform(0.5, 1) if asked is None else asked)
+    jitter = os.urandom(1)[0] / 512  # Not `random`: a user may seed it, and a fork copies it.
+    await asyncio.sleep(doubled * (1 - jitter) if asked is None else asked)
 
 
 def checked_seconds(timeout: float | None) -> float | None:

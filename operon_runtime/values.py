@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from enum import Enum
 from functools import cache, lru_cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, get_origin
 
 from operon_poly.diagram.literal import canonical, class_path, literal, opaque, plain
@@ -249,7 +249,7 @@ def _finder(annotation: Any) -> Callable[[str], type]:
         module, _, name = path.partition(":")
         if not declared:
             classes, records = _mentioned(annotation)
-            classes = classes + [sub for cls in records for sub in type.__subclasses__(cls)]
+            classes = [*classes, *chain.from_iterable(map(type.__subclasses__, records))]
             # A script is `__main__` in one process and has its file's name in another.
             declared.update({cls.__qualname__: cls for cls in reversed(classes)})
             declared.update({class_path(cls): cls for cls in reversed(classes)})

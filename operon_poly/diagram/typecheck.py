@@ -183,14 +183,15 @@ def _check(origin: Any, args: tuple[Any, ...]) -> Callable[[Any], bool]:
         return lambda value: (type(value), value) in listed
     if origin is Any or not isinstance(origin, type):
         return lambda value: True
-    keyed, holds = hasattr(origin, "__required_keys__"), args and issubclass(origin, Iterable)
+    required = getattr(origin, "__required_keys__", None)
+    holds = args and issubclass(origin, Iterable)
 
     def check(value: Any) -> bool:
         if type(value) is not origin and not _is_a(type(value), origin):
             return False
-        if keyed:
+        if required is not None:
             declared = fields(origin)
-            return bool(origin.__required_keys__ <= value.keys()) and all(
+            return bool(required <= value.keys()) and all(
                 conforms(item, declared.get(key, Any)) for key, item in value.items()
             )
         if not holds or not (type(value) in _LISTS or isinstance(value, Collection)):
