@@ -166,7 +166,8 @@ def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
 
 def owns_loop() -> bool:
     """Whether this is the task that `block_on` made, whose loop runs for its sake alone."""
-    return (own := _local.own) is not None and own.task is asyncio.current_task() is not None
+    own = _local.own
+    return bool(own and own.task and own.task is asyncio.current_task(own.loop))
 
 
 def call_here(fn: Callable[..., T], *args: Any) -> T:
