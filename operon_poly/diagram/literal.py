@@ -22,7 +22,17 @@ MAX_DEPTH = 200
 
 _ATOMS = frozenset({str, int, bool, type(None)})
 
-canonical = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+def json_writer(options: json.JSONEncoder) -> Callable[[Any], str]:
+    """`options.encode`, which would set its C encoder up again for every value, however small."""
+    inner: Any = json.encoder
+    text = inner.encode_basestring_ascii if options.ensure_ascii else inner.encode_basestring
+    marks = options.key_separator, options.item_separator
+    write = inner.c_make_encoder(None, options.default, text, None, *marks, False, False, True)
+    return lambda value: "".join(write(value, 0))
+
+
+canonical = json_writer(json.JSONEncoder(separators=(",", ":")))
 """The one spelling of a JSON value that is hashed, compared and stored."""
 
 

@@ -16,7 +16,7 @@ not matter. It mutates for speed; `operon_poly.diagram.meaning` shows it as a co
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from enum import Enum
 from types import CoroutineType
 from typing import Any, Literal, NamedTuple
@@ -85,6 +85,17 @@ class Plan:
             self.waiting.append(len(before))
         self.blank: list[Any] = [None] * slot
         self.ready = [op for op, count in zip(ops, self.waiting, strict=True) if not count]
+        self.direct = ops[0] if _needs_no_frame(flat, ops[0]) else None
+
+
+def _needs_no_frame(flat: Flat, first: Op) -> bool:
+    """Whether it is bare wires, or one pure step from the inputs to the results, all in order."""
+    if not flat.steps:
+        return [*flat.results] == [*range(flat.wires)]
+    if len(flat.steps) > 1 or first.kind != _PURE:
+        return False
+    taken, given = range(first.step.wire), range(first.step.wire, flat.wires)
+    return [*first.step.sources] == [*taken] and [*flat.results] == [*given]
 
 
 def _classify(part: Any) -> tuple[int, Any]:
@@ -202,6 +213,7 @@ class Machine:
         self, diagram: Diagram, inputs: Values, watch: Callable[..., None] | None = None
     ) -> None:
         self._watch = watch
+        self._all_frames = bool(watch) or type(self) is not Machine  # Someone follows them.
         self.end: End | None = None
         self.withdrawn: list[Request] = []
         self._new: list[Request] = []
@@ -295,8 +307,7 @@ class Machine:
                     try:
                         value = self._watched(frame, op, args) if self._watch else op.call(*args)
                         if type(value) is CoroutineType:
-                            value.close()
-                            raise TypeError("the box gave a coroutine; define it with async def")
+                            raise _not_awaited(value)
                     except Exception as error:
                         self._fail(frame, op, error)
                         break
@@ -341,17 +352,33 @@ class Machine:
             if op.kind == _ATTEMPT:
                 visit.scope = Scope(visit)
                 frame.scope.inner[visit.scope] = None
-        try:
-            calls = visit.unfolding.send(results)  # type: ignore[arg-type]
-        except StopIteration as stop:
-            self._leave(visit, stop.value)
-        except Exception as error:
-            self._fail(visit.frame, visit.op, error)
-        else:
-            visit.missing = count = len(calls)
-            visit.results = [None] * count
-            for index, (label, body, given) in enumerate(calls):
-                self._enter(body, given, visit, index, label, visit.scope)
+        while True:
+            try:
+                calls = visit.unfolding.send(results)  # type: ignore[arg-type]
+            except StopIteration as stop:
+                self._leave(visit, stop.value)
+                return
+            except Exception as error:
+                self._fail(visit.frame, visit.op, error)
+                return
+            label, body, given = calls[0]
+            direct = (body.__dict__.get("_plan") or plan_of(body)).direct
+            if direct is None or len(calls) > 1 or self._work or self._all_frames:
+                break
+            try:  # It would be the next work anyway, so the order of steps is the same.
+                if direct.kind == _PURE:
+                    if type(value := direct.call(*given)) is CoroutineType:
+                        raise _not_awaited(value)
+                    given = [value] if direct.single else value or ()
+            except Exception as error:
+                self._enter(body, given, visit, 0, label, visit.scope)
+                self._fail(self._work.pop()[0], direct, error)
+                return
+            results = [given]
+        visit.missing = count = len(calls)
+        visit.results = [None] * count
+        for index, (label, body, given) in enumerate(calls):
+            self._enter(body, given, visit, index, label, visit.scope)
 
     def _leave(self, visit: Visit, values: Values) -> None:
         if visit.op.kind == _ATTEMPT:
@@ -368,6 +395,11 @@ class Machine:
         else:
             feedback = error.feedback if isinstance(error, Blocked) else None
             self._leave(ended.owner, [Result(status, None, describe(error), path, feedback)])
+
+
+def _not_awaited(coroutine: Coroutine[Any, Any, Any]) -> TypeError:
+    coroutine.close()
+    return TypeError("the box gave a coroutine; define it with async def")
 
 
 def _scopes(outer: Scope) -> Iterator[Scope]:

@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from os import PathLike
 from typing import Any, Literal
 
 from attrs import field, frozen
+
+from operon_poly.diagram.literal import json_writer
 
 from .attachments import read_image, read_pdf
 
@@ -14,8 +17,9 @@ PER_MESSAGE = 8
 """The markers of a turn or of the system prompt."""
 PER_BLOCK = 32
 """The markup around one tool's definition, one call, one result or one attachment."""
+SIZE = attrgetter("size")
 
-_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+_encode = json_writer(json.JSONEncoder(ensure_ascii=False, default=str))
 
 
 class _Measured:

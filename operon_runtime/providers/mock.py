@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from .base import Provider, ProviderError
-from .messages import Message, Prompt, Reply, ToolCall
+from .messages import SIZE, Message, Prompt, Reply, ToolCall
 
 UNSCRIPTED = "This is a reply from MockProvider, which has no script. No model was asked."
 _SINGLE = (str, ToolCall, Reply, BaseException)
@@ -91,23 +91,21 @@ class MockProvider(Provider):
                 return scripted
             named = tuple(map(self._named, scripted.message.calls))
             return evolve(scripted, message=evolve(scripted.message, calls=named))
-        if isinstance(scripted, BaseException) or (
-            isinstance(scripted, type) and issubclass(scripted, BaseException)
-        ):
-            raise scripted
         text, calls = "", []
         for part in scripted if isinstance(scripted, (list, tuple)) else (scripted,):
             if isinstance(part, str):
                 text += part
             elif isinstance(part, ToolCall):
                 calls.append(self._named(part))
+            elif issubclass(part if isinstance(part, type) else type(part), BaseException):
+                raise part
             else:
                 raise TypeError(
                     f"A scripted reply is text, a ToolCall or a list of those, not {part!r}."
                     " Write a structured answer as JSON text."
                 )
         message = Message("assistant", text, tuple(calls))
-        read = sum([m.size for m in prompt.messages]) + len(prompt.system or "")
+        read = sum(map(SIZE, prompt.messages)) + len(prompt.system or "")
         wrote = min(message.size // 4, prompt.max_tokens)
         return Reply(message, "end", read // 4 + 1, wrote, 0.0, self.model)
 

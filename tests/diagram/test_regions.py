@@ -85,7 +85,7 @@ def test_attempt_turns_each_kind_of_ending_into_a_value():
         raise Blocked("not today")
 
     never = loop(inc, until=lambda n: False, max_iterations=2)
-    results = [attempt(body)(0) for body in (inc, lambda n: 1 / n, refuse, never)]
+    results = [attempt(body)(0) for body in (inc, lambda n: 1 // n, refuse, never)]
     assert [r.status for r in results] == ["done", "failed", "blocked", "exhausted"]
     assert [bool(r) for r in results] == [True, False, False, False]
     assert (results[0].value, results[1].error) == (1, "ZeroDivisionError: division by zero")
@@ -116,3 +116,14 @@ def test_a_failure_withdraws_only_the_requests_of_its_attempt():
     machine.answer(requests[3], "in time")
     result, value = machine.end.value
     assert (result.error, result.step, value) == ("ValueError: no", "attempt/wait", "in time")
+
+
+def test_a_deciding_box_that_fails_is_named_by_its_place():
+    def pick(n):
+        return 1 / n
+
+    async def later(n): ...
+
+    chosen = attempt(case(pick, {1: lambda n: later(n)}))
+    assert "ZeroDivisionError" in chosen(0).error and chosen(0).step == "attempt/case?/pick"
+    assert "async def" in chosen(1).error and chosen(1).step.startswith("attempt/case[1]/")
