@@ -18,15 +18,16 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypedDict, TypeVar, TypeVarTuple
-
-from rpds import Queue
 
 from operon_poly.errors import WiringError
 from operon_poly.labels import IntegrityLabel
+from operon_runtime.state.ordered import PAGE, Log
 
 if TYPE_CHECKING:
     from operon_poly.coalgebra import Coalgebra
+    from operon_poly.diagram.ports import Ports
     from operon_poly.diagram.steps import Memory
 
 S = TypeVar("S")
@@ -40,8 +41,8 @@ make = tuple.__new__
 """`make(Kind, fields)` builds a named tuple in half the time, for the steps taken most often."""
 
 
-class History(Generic[T]):
-    """An immutable trail of the latest 1000 entries, oldest first.
+class History(Log[T]):
+    """An immutable trail of the latest 1000 entries, oldest first. `total` counts the dropped too.
 
     A trail is no part of what a state means, so declare it `field(default=History(), eq=False)`:
     a finite organelle then has finitely many states.
@@ -50,26 +51,21 @@ class History(Generic[T]):
     ['b']
     """
 
-    __slots__ = ("_entries", "total")
-
-    def __init__(self, entries: Queue[T] | None = None, total: int = 0) -> None:
-        self._entries: Queue[T] = Queue() if entries is None else entries
-        self.total = total
-        """How many entries were ever added, those since dropped included."""
-
-    def add(self, entry: T) -> History[T]:
-        """This trail with one more entry."""
-        kept = self._entries
-        if self.total >= HISTORY_LIMIT:
-            kept = kept.dequeue()  # type: ignore[call-arg]  # The stub asks for an argument.
-        return History(kept.enqueue(entry), self.total + 1)
+    __slots__ = ()
+    __eq__, __hash__ = object.__eq__, object.__hash__
+    _kept = slice(-(HISTORY_LIMIT // PAGE), None)
 
     def latest(self, limit: int = HISTORY_LIMIT) -> list[T]:
         """The newest `limit` entries, oldest first."""
-        return list(self._entries)[-limit:] if limit > 0 else []
+        found: list[T] = []
+        for page in self.pages[-1 - limit // PAGE :]:
+            found += page
+        found += self.tail
+        del found[: -min(limit, HISTORY_LIMIT) if limit > 0 else None]
+        return found
 
     def __iter__(self) -> Iterator[T]:
-        return iter(self._entries)
+        return iter(self.latest())
 
     def __len__(self) -> int:
         return min(self.total, HISTORY_LIMIT)
@@ -120,7 +116,7 @@ class Handle(Generic[S]):
         self._state = state
         self._clock = clock
         self._lock = threading.Lock()
-        self._holds = IntegrityLabel(holds)
+        self._holds = holds if type(holds) is IntegrityLabel else IntegrityLabel(holds)
         self._secret = secret
         self._live = True
         self.silent = silent
@@ -203,7 +199,7 @@ class Handle(Generic[S]):
 
         calls: Any = inputs if callable(inputs) else tuple(inputs)
         for method in () if callable(calls) else {call[1] for call in calls}:
-            self._method(method)
+            _method(type(self), method)
 
         def update(moment: Moment, call: tuple[Any, ...]) -> Moment:
             now, method, *arguments = call
@@ -219,53 +215,21 @@ class Handle(Generic[S]):
         Its inputs are the method's required parameters, then the optional ones named in `ports`.
         `fixed` sets parameters once and for all, and is part of the diagram's hash.
         """
-        import inspect
-
         from operon_poly.diagram.document import digest
-        from operon_poly.diagram.ports import signature
         from operon_poly.diagram.steps import Memory
-        from operon_poly.diagram.typecheck import within
         from operon_runtime.values import fingerprint
 
-        bound = self._method(method)
-        name = f"{type(self).__name__}.{method}"
-        declared = inspect.signature(bound)
-        required = [
-            p.name
-            for p in declared.parameters.values()
-            if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
-        ]
-        names = list(dict.fromkeys([*(n for n in required if n not in fixed), *ports]))
-        try:
-            declared.bind(**dict.fromkeys(names), **fixed)
-        except TypeError as error:
-            raise WiringError(f"{name} cannot be a step with these parameters: {error}") from None
-        settings = {}
+        kind: type = type(self)
+        inputs, outputs = _ports(kind, method, ports, tuple(fixed))
+        bound, names, settings = getattr(self, method), [port.name for port in inputs], {}
         for key, value in fixed.items():
-            if isinstance(value, Handle):
+            if partner := isinstance(value, Handle):
                 self._coupled(value)
-            settings[key] = (
-                type(value).__name__ if isinstance(value, Handle) else fingerprint(value)
-            )
-
-        def call(*values: Any, **named: Any) -> Any:
-            return bound(**dict(zip(names, values, strict=False)), **named, **fixed)
-
-        inputs, outputs = signature(bound)
-        by_name = {port.name: port for port in inputs}
-        for port in (*(by_name[n] for n in names), *outputs):
-            if any(
-                isinstance(part, type) and issubclass(part, Handle) for part in within(port.type)
-            ):
-                raise WiringError(
-                    f"{name} would put an organelle on the wire {port.name!r}, where it has no "
-                    "label and cannot be journalled. Give it to step() by keyword, or call the "
-                    "method outside the diagram."
-                )
+            settings[key] = type(value).__name__ if partner else fingerprint(value)
         return Memory(
-            call,
-            name=name,
-            inputs=tuple(by_name[n] for n in names),
+            lambda *values: bound(**dict(zip(names, values, strict=False)), **fixed),
+            name=f"{kind.__name__}.{method}",
+            inputs=inputs,
             outputs=outputs,
             settings=digest(settings) if settings else "",
             holds=self._holds,
@@ -273,15 +237,44 @@ class Handle(Generic[S]):
             writes=self._writes(method),
         )
 
-    def _method(self, name: str) -> Callable[..., Any]:
-        public = [
-            n
-            for n in dir(type(self))
-            if n[0] != "_" and not hasattr(Handle, n) and callable(getattr(type(self), n))
-        ]
-        if name not in public:
+
+def _method(kind: type, name: str) -> Callable[..., Any]:
+    """A public method, bound to a blank instance."""
+    public = [
+        n
+        for n in dir(kind)
+        if n[0] != "_" and not hasattr(Handle, n) and callable(getattr(kind, n))
+    ]
+    if name not in public:
+        raise WiringError(f"{kind.__name__} has no method {name!r}. It has: {', '.join(public)}")
+    found: Callable[..., Any] = getattr(object.__new__(kind), name)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _ports(
+    kind: type, method: str, ports: tuple[str, ...], fixed: tuple[str, ...]
+) -> tuple[Ports, Ports]:
+    """The inputs and outputs of a step, which all instances of a class share."""
+    import inspect
+
+    from operon_poly.diagram.ports import REQUIRED, signature
+    from operon_poly.diagram.typecheck import within
+
+    bound, name = _method(kind, method), f"{kind.__name__}.{method}"
+    declared, outputs = signature(bound)
+    required = [p.name for p in declared if p.default is REQUIRED and p.name not in fixed]
+    names = dict.fromkeys([*required, *ports])
+    try:
+        inspect.signature(bound).bind(**names, **dict.fromkeys(fixed))
+    except TypeError as error:
+        raise WiringError(f"{name} cannot be a step with these parameters: {error}") from None
+    inputs = tuple(map({port.name: port for port in declared}.__getitem__, names))
+    for port in (*inputs, *outputs):
+        if any(isinstance(part, type) and issubclass(part, Handle) for part in within(port.type)):
             raise WiringError(
-                f"{type(self).__name__} has no method {name!r}. It has: {', '.join(public)}"
+                f"{name} would put an organelle on the wire {port.name!r}, where it has no "
+                "label and cannot be journalled. Give it to step() by keyword, or call the "
+                "method outside the diagram."
             )
-        found: Callable[..., Any] = getattr(self, name)
-        return found
+    return inputs, outputs

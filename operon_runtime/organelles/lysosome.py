@@ -5,13 +5,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping
 from enum import StrEnum
-from itertools import islice
 from typing import Any, NamedTuple, Unpack
 
 from attrs import field, frozen
-from rpds import HashTrieMap, Queue
+from rpds import HashTrieMap
 
 from operon_runtime.organelles.handle import Handle, Options, make, reads
+from operon_runtime.state.ordered import Log
 from operon_runtime.state.values import isolated, number, whole
 
 _COUNT = "error_count_"
@@ -29,6 +29,7 @@ class WasteType(StrEnum):
 
 
 MISFOLDED, EXPIRED, FAILED, ORPHANED, TOXIC = WasteType
+_OWED = TOXIC, ORPHANED  # Disposing of these touches the world.
 
 
 def _waste_type(kind: WasteType | str) -> WasteType:
@@ -61,7 +62,7 @@ class DigestResult:
 class Vesicle(NamedTuple):
     """The state of a `Lysosome`: items with their times of arrival, and findings."""
 
-    queue: Queue[tuple[float, Waste]]
+    queue: Log[tuple[float, Waste]]
     findings: HashTrieMap[str, Any]
 
 
@@ -69,44 +70,40 @@ Digester = Callable[[Waste], Mapping[str, Any] | None]
 
 
 def _take(state: Vesicle, now: float, most: int | None) -> tuple[Vesicle, list[Waste]]:
-    queue, taken = state.queue, [waste for _, waste in islice(state.queue, most)]
-    if len(taken) == len(queue):
-        return Vesicle(Queue(), state.findings), taken
-    for _ in taken:
-        queue = queue.dequeue()  # type: ignore[call-arg]  # The stub asks for an argument.
-    return Vesicle(queue, state.findings), taken
+    queue = list(state.queue)
+    taken = [waste for _, waste in queue[:most]]
+    return Vesicle(Log.of(queue[len(taken) :]), state.findings), taken
 
 
 def _ingest(state: Vesicle, now: float, waste: Waste, limit: int) -> tuple[Vesicle, list[Waste]]:
-    queue = state.queue.enqueue((now, waste))
+    queue = state.queue.add((now, waste))
     state = make(Vesicle, (queue, state.findings))
-    return _take(state, now, max(1, len(queue) // 2)) if len(queue) >= limit else (state, [])
+    return (state, []) if queue.total < limit else _take(state, now, queue.total // 2 or 1)
 
 
 def _expire(state: Vesicle, now: float, retention: float) -> tuple[Vesicle, list[Waste]]:
-    kept = [entry for entry in state.queue if now - entry[0] < retention]
-    expired = [waste for arrived, waste in state.queue if now - arrived >= retention]
-    return Vesicle(Queue(kept), state.findings), expired
-
-
-def _tally(known: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
-    """What `found` changes: counts add up, and other findings replace the earlier ones."""
-    return {
-        key: known.get(key, 0) + int(value) if key.startswith(_COUNT) else value
-        for key, value in found.items()
-    }
+    if expired := [waste for arrived, waste in state.queue if now - arrived >= retention]:
+        kept = [entry for entry in state.queue if now - entry[0] < retention]
+        state = Vesicle(Log.of(kept), state.findings)
+    return state, expired
 
 
 def _recycle(state: Vesicle, now: float, found: dict[str, Any]) -> tuple[Vesicle, None]:
-    return Vesicle(state.queue, state.findings.update(_tally(state.findings, found))), None
+    """Counts add up, and other findings replace the earlier ones."""
+    counts = {
+        key: state.findings.get(key, 0) + n for key, n in found.items() if key.startswith(_COUNT)
+    }
+    return Vesicle(state.queue, state.findings.update(found, counts)), None
+
+
+def _kind(error: object) -> str:
+    return type(error).__name__ if isinstance(error, BaseException) else "Unknown"
 
 
 def _failure(waste: Waste) -> dict[str, Any]:
     content = waste.content
-    if isinstance(content, BaseException):
-        content = {"error_type": type(content).__name__, "error_message": str(content)}
-    elif type(content) is not dict and not isinstance(content, Mapping):
-        content = {"error_message": str(content)}
+    if type(content) is not dict and not isinstance(content, Mapping):
+        content = {"error_type": _kind(content), "error_message": str(content)}
     kind = content.get("error_type", "Unknown")
     return {
         "last_error_type": kind,
@@ -158,14 +155,16 @@ class Lysosome(Handle[Vesicle]):
         on_toxic: Callable[[Waste], object] | None = None,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(Vesicle(Queue(), HashTrieMap()), **options)
+        super().__init__(Vesicle(Log(), HashTrieMap()), **options)
         self._limit = min(
             whole("max_queue_size", max_queue_size, 1),
             whole("auto_digest_threshold", auto_digest_threshold, 1),
         )
         self._retention = 3600 * number("retention_hours", retention_hours)
-        self._digesters = _BUILT_IN | {WasteType(k): f for k, f in (digesters or {}).items()}
-        self._on_toxic = on_toxic
+        chosen: dict[Any, Any] = _BUILT_IN | {WasteType(k): f for k, f in (digesters or {}).items()}
+        self._handlers = {k: [f] for k, f in chosen.items() if f}
+        if on_toxic:
+            self._handlers.setdefault(TOXIC, []).append(on_toxic)
 
     def ingest(self, waste: Waste) -> None:
         """Queue an item."""
@@ -181,11 +180,8 @@ class Lysosome(Handle[Vesicle]):
         context: Mapping[str, Any] | None = None,
     ) -> None:
         """Queue a failure's type, message and context. Its traceback and locals are not kept."""
-        content = {
-            "error_type": type(error).__name__ if isinstance(error, BaseException) else "Unknown",
-            "error_message": str(error),
-            "context": {key: _snapshot(value) for key, value in (context or {}).items()},
-        }
+        notes = {key: _snapshot(value) for key, value in context.items()} if context else {}
+        content = {"error_type": _kind(error), "error_message": str(error), "context": notes}
         self.ingest(Waste(FAILED, content, source))
 
     def ingest_sensitive(self, data: Any, source: str = "") -> None:
@@ -203,28 +199,29 @@ class Lysosome(Handle[Vesicle]):
         They yield no findings, but secrets are still disposed of and orphans cleaned up.
         """
         expired = self._apply(_expire, self._retention)
-        owed = [w for w in expired if w.waste_type in (TOXIC, ORPHANED)]
-        self._digest(owed, learn=False)
+        if owed := [w for w in expired if w.waste_type in _OWED]:
+            self._digest(owed, learn=False)
         return len(expired)
 
     def _digest(self, items: list[Waste], learn: bool = True) -> DigestResult:
         found: dict[str, Any] = {}
-        errors = []
+        errors, handlers = [], self._handlers
         for waste in items:
             kind = waste.waste_type
-            if not self._live and kind in (TOXIC, ORPHANED):
-                continue
-            for handler in (self._digesters.get(kind), self._on_toxic if kind is TOXIC else None):
+            for handler in handlers.get(kind, ()) if self._live or kind not in _OWED else ():
                 try:
-                    findings = handler(waste) if handler else None
+                    findings = handler(waste)
                     if findings is not None and learn and kind is not TOXIC:
-                        found |= _tally(found, findings)  # type: ignore[arg-type]
+                        for key, value in findings.items():
+                            counts = key.startswith(_COUNT)
+                            found[key] = found.get(key, 0) + int(value) if counts else value
                 except Exception as error:
                     # The message of an error about a secret may well quote it.
                     detail = "" if kind is TOXIC else f": {error}"
                     errors.append(f"Digesting {kind.name} raised {type(error).__name__}{detail}")
                     self._log("%s", errors[-1], level=logging.WARNING)
-        self._apply(_recycle, found)
+        if found:
+            self._apply(_recycle, found)
         recycled = {name: _snapshot(value) for name, value in found.items()}
         return DigestResult(not errors, recycled, len(items), errors)
 

@@ -21,7 +21,7 @@ _CLAIMS: dict[str, Callable[[Mapping[str, Any]], bool]] = {
 
 
 def _own(evidence: Mapping[str, Any]) -> dict[str, Any]:
-    return isolated(dict(evidence))
+    return {key: isolated(part) for key, part in dict(evidence).items()}
 
 
 @frozen

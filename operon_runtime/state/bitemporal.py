@@ -2,17 +2,25 @@
 
 import math
 import os
-from collections.abc import Hashable, Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Unpack
 
 from attrs import asdict, evolve, field, frozen
+from rpds import HashTrieMap
 
 from operon_runtime.organelles.handle import Options, make, reads
-from operon_runtime.state.table import Table, TableHandle
+from operon_runtime.state.ordered import Log
+from operon_runtime.state.table import TableHandle
 from operon_runtime.state.values import ATOMS, decode, encode, isolated, number, tag_set, text
 
 _TIMES = ("valid_from", "valid_to", "recorded_from", "recorded_to")
+Span = tuple[datetime | None, datetime | None]
+_NUMBER = attrgetter("number")
+_NOWHERE: Log[int] = Log()
 
 
 @frozen
@@ -55,28 +63,6 @@ class Row(NamedTuple):
     recorded_from: float
     recorded_to: float = math.inf
 
-    @property
-    def labels(self) -> tuple[Hashable, ...]:
-        subject, predicate = self.fact.subject, self.fact.predicate
-        return (subject, predicate), (subject, None), (None, predicate)
-
-    @property
-    def place(self) -> None:
-        """A fact is never evicted."""
-
-    def valid(self, at: float) -> bool:
-        return self.valid_from <= at < self.valid_to
-
-    def known(self, at: float) -> bool:
-        return self.recorded_from <= at < self.recorded_to
-
-    def stands(self, at: float) -> bool:
-        return self.recorded_to == math.inf and self.valid(at)
-
-    def copy(self) -> BiTemporalFact:
-        fact = self.fact
-        return fact if type(fact.value) in ATOMS else evolve(fact, value=isolated(fact.value))
-
     def to_data(self) -> Any:
         seconds = [None if time == math.inf else time for time in self[2:]]
         fact = asdict(self.fact, recurse=False) | {"value": encode(self.fact.value)}
@@ -92,6 +78,71 @@ class Row(NamedTuple):
         return Row(BiTemporalFact(**fact), data["number"], *seconds)
 
 
+class Facts(NamedTuple):
+    """A memory's state: its rows by number, and the full pages that name a subject or predicate."""
+
+    rows: Log[Row] = Log()
+    pages: "HashTrieMap[str, Log[int]]" = HashTrieMap()
+    last: int = 0
+    latest: float = -math.inf
+
+    @property
+    def size(self) -> int:
+        return self.rows.total
+
+    def edited(self, edits: Mapping[str, Row], now: float) -> "Facts":
+        rows, pages, last, latest = self
+        for row in sorted(edits.values(), key=_NUMBER) if len(edits) > 1 else edits.values():
+            if row.number <= last:
+                rows = rows.put(self._place(row.number), row)
+                continue
+            rows, last = rows.add(row), row.number
+            if not rows.tail:
+                facts, page = [row.fact for row in rows.pages[-1]], len(rows.pages) - 1
+                words = {fact.subject for fact in facts} | {fact.predicate for fact in facts}
+                first = _NOWHERE.add(page)
+                pages = pages.update(
+                    {w: seen.add(page) if (seen := pages.get(w)) else first for w in words}
+                )
+        return make(Facts, (rows, pages, last, now if now > latest else latest))
+
+    def _place(self, number: int) -> int:
+        """Numbers have no gaps, unless someone has deleted rows from the file."""
+        dense = self.last == self.rows.total
+        return number - 1 if dense else bisect_left(self.rows, number, key=_NUMBER)
+
+    def find(self, key: str) -> Row | None:
+        digits = str(key).removeprefix("fact-")[:20]
+        if not (digits.isdecimal() and 0 < int(digits) <= self.last):
+            return None
+        row = self.rows[self._place(int(digits))]
+        return row if row.fact.fact_id == key else None
+
+    def about(self, subject: str | None, predicate: str | None) -> Iterable[Row]:
+        """The rows in order, of this subject and this predicate where they are given."""
+        if subject is None and predicate is None:
+            return self.rows
+        rows, word = list(self.rows.tail), predicate if subject is None else subject
+        if found := self.pages.get(word):  # type: ignore[arg-type]
+            if predicate is not None and word is not predicate:
+                found = min(found, self.pages.get(predicate) or _NOWHERE, key=len)
+            rows[:0] = chain.from_iterable(map(self.rows.pages.__getitem__, found))
+        if subject is not None:
+            rows = [row for row in rows if row.fact.subject == subject]
+        return rows if predicate is None else [r for r in rows if r.fact.predicate == predicate]
+
+    def __repr__(self) -> str:
+        return f"<{self.size} facts>"
+
+
+def _copy(fact: BiTemporalFact) -> BiTemporalFact:
+    return fact if type(fact.value) in ATOMS else evolve(fact, value=isolated(fact.value))
+
+
+def _copies(facts: list[BiTemporalFact]) -> list[BiTemporalFact]:
+    return [fact if type(fact.value) in ATOMS else _copy(fact) for fact in facts]
+
+
 def _datetime(time: Any) -> datetime:
     if isinstance(time, datetime):
         return time
@@ -103,28 +154,21 @@ def _datetime(time: Any) -> datetime:
 
 
 def _seconds(time: Any) -> float:
-    moment = _datetime(time)
+    moment = time if type(time) is datetime else _datetime(time)
     try:
         return moment.timestamp()
     except (ValueError, OverflowError, OSError):  # Local time does not reach `datetime.min`.
         return moment.replace(tzinfo=UTC).timestamp()
 
 
-def _record_time(table: Table[Row], now: float, given: datetime | None) -> datetime:
+def _record_time(table: Facts, now: float, given: datetime | None) -> datetime:
     """The time given, or else the clock's, which is never allowed to run backwards."""
     return _datetime(max(now, table.latest) if given is None else given)
 
 
 def _record(
-    table: Table[Row],
-    now: float,
-    subject: str,
-    predicate: str,
-    value: Any,
-    valid: tuple[datetime | None, datetime | None],
-    recorded: datetime | None,
-    notes: tuple[str, float, tuple[str, ...], str | None],
-) -> tuple[dict[str, Row], Row]:
+    table: Facts, now: float, claim: tuple[str, str, Any], valid: Span, recorded: Any, *notes: Any
+) -> tuple[dict[str, Row], BiTemporalFact]:
     recorded = _record_time(table, now, recorded)
     since = _seconds(recorded)
     start = recorded if valid[0] is None else _datetime(valid[0])
@@ -132,16 +176,14 @@ def _record(
     span = since if start is recorded else _seconds(start), _seconds(end) if end else math.inf
     if span[1] <= span[0]:
         raise ValueError(f"valid_to ({end}) must be later than valid_from ({start})")
-    count = len(table.records) + 1
-    key = f"fact-{count}"
-    fact = BiTemporalFact(key, subject, predicate, value, start, end, recorded, None, *notes)
-    row = make(Row, (fact, count, *span, since, math.inf))
-    return {key: row}, row
+    key = f"fact-{(count := table.last + 1)}"
+    fact = BiTemporalFact(key, *claim, start, end, recorded, None, *notes)
+    return {key: make(Row, (fact, count, *span, since, math.inf))}, _copy(fact)
 
 
 def _close(
-    table: Table[Row], now: float, key: str, recorded: datetime | None
-) -> tuple[dict[str, Row], Row]:
+    table: Facts, now: float, key: str, recorded: datetime | None
+) -> tuple[dict[str, Row], BiTemporalFact]:
     row, end = _find(table, key), _record_time(table, now, recorded)
     if row.fact.recorded_to is not None:
         raise ValueError(
@@ -151,35 +193,27 @@ def _close(
     if _seconds(end) < row.recorded_from:
         raise ValueError(f"{key} was recorded at {row.fact.recorded_from}, which is after {end}")
     row = row._replace(fact=evolve(row.fact, recorded_to=end), recorded_to=_seconds(end))
-    return {key: row}, row
+    return {key: row}, _copy(row.fact)
 
 
 def _correct(
-    table: Table[Row],
-    now: float,
-    key: str,
-    value: Any,
-    valid: tuple[datetime | None, datetime | None],
-    recorded: datetime | None,
-    notes: tuple[str, float, tuple[str, ...] | None],
+    table: Facts, now: float, key: str, value: Any, valid: Span, recorded: Any, *notes: Any
 ) -> tuple[dict[str, Row], CorrectionResult]:
-    closed, old = _close(table, now, key, recorded)
-    fact, (source, confidence, tags) = old.fact, notes
+    (closed, old), (source, confidence, tags) = _close(table, now, key, recorded), notes
     if valid[0] is None:
-        valid = fact.valid_from, fact.valid_to if valid[1] is None else valid[1]
-    kept = source, confidence, fact.tags if tags is None else tags, key
-    added, new = _record(table, now, fact.subject, fact.predicate, value, valid, recorded, kept)
-    return closed | added, CorrectionResult(old.copy(), new.copy(), new.fact.recorded_from)
+        valid = old.valid_from, old.valid_to if valid[1] is None else valid[1]
+    kept = source, confidence, old.tags if tags is None else tags, key
+    added, new = _record(table, now, (old.subject, old.predicate, value), valid, recorded, *kept)
+    return closed | added, CorrectionResult(old, new, new.recorded_from)
 
 
-def _find(table: Table[Row], key: str) -> Row:
-    row = table.records.get(key)
-    if row is None:
+def _find(table: Facts, key: str) -> Row:
+    if (row := table.find(key)) is None:
         raise KeyError(f"There is no fact with the id {key!r}")
     return row
 
 
-class BiTemporalMemory(TableHandle[Row]):
+class BiTemporalMemory(TableHandle[Facts]):
     """An append-only memory that can say what was believed, at any time, about any time.
 
     With `path` it lives in a SQLite file. A time without a zone is local time.
@@ -196,7 +230,7 @@ class BiTemporalMemory(TableHandle[Row]):
     def __init__(
         self, path: str | os.PathLike[str] | None = None, **options: Unpack[Options]
     ) -> None:
-        super().__init__(path, Row.from_data, **options)
+        super().__init__(path, Facts(), Row.from_data, **options)
 
     def record_fact(
         self,
@@ -211,12 +245,9 @@ class BiTemporalMemory(TableHandle[Row]):
         valid_to: datetime | None = None,
     ) -> BiTemporalFact:
         """Append a fact. By default it is recorded now, and valid from when it is recorded."""
-        subject, predicate = text("subject", subject), text("predicate", predicate)
+        claim = text("subject", subject), text("predicate", predicate), isolated(value)
         notes = text("source", source), number("confidence", confidence, 1), tag_set(tags), None
-        valid = valid_from, valid_to
-        return self._edit(
-            _record, subject, predicate, isolated(value), valid, recorded_from, notes
-        ).copy()
+        return self._edit(_record, claim, (valid_from, valid_to), recorded_from, *notes)
 
     def correct_fact(
         self,
@@ -236,40 +267,37 @@ class BiTemporalMemory(TableHandle[Row]):
         tags = None if tags is None else tag_set(tags)
         notes = text("source", source), number("confidence", confidence, 1), tags
         valid = valid_from, valid_to
-        return self._edit(_correct, old_fact_id, isolated(value), valid, recorded_from, notes)
+        return self._edit(_correct, old_fact_id, isolated(value), valid, recorded_from, *notes)
 
     def invalidate_fact(self, fact_id: str, recorded_to: datetime | None = None) -> BiTemporalFact:
         """Stop believing a fact, by default now. It stays in the history."""
-        return self._edit(_close, fact_id, recorded_to).copy()
+        return self._edit(_close, fact_id, recorded_to)
 
-    def _rows(self, subject: str | None = None, predicate: str | None = None) -> list[Row]:
+    def _asked(self, at: datetime | None, *about: str | None) -> tuple[float, Iterable[Row]]:
         table = self._current()
-        everything = subject is None and predicate is None
-        rows = table.records.values() if everything else table.having([(subject, predicate)])
-        return sorted(rows, key=lambda row: row.number)
+        return _seconds(_record_time(table, self._clock(), at)), table.about(*about)
 
     @reads
     def get_fact(self, fact_id: str) -> BiTemporalFact:
         """The fact with this id, open or closed."""
-        return _find(self._current(), fact_id).copy()
+        return _copy(_find(self._current(), fact_id).fact)
 
     @reads
     def retrieve_valid_at(
         self, at: datetime | None = None, subject: str | None = None, predicate: str | None = None
     ) -> list[BiTemporalFact]:
         """The facts never closed that were true at `at`, by default now."""
-        rows = self._rows(subject, predicate)
-        time = _seconds(_record_time(self._state, self._clock(), at))
-        return [row.copy() for row in rows if row.stands(time)]
+        time, rows = self._asked(at, subject, predicate)
+        valid = [r.fact for r in rows if r.valid_from <= time < r.valid_to]
+        return _copies([fact for fact in valid if fact.recorded_to is None])
 
     @reads
     def retrieve_known_at(
         self, at: datetime | None = None, subject: str | None = None, predicate: str | None = None
     ) -> list[BiTemporalFact]:
         """The facts that were believed at `at`, by default now, whenever they were true."""
-        rows = self._rows(subject, predicate)
-        time = _seconds(_record_time(self._state, self._clock(), at))
-        return [row.copy() for row in rows if row.known(time)]
+        time, rows = self._asked(at, subject, predicate)
+        return _copies([r.fact for r in rows if r.recorded_from <= time < r.recorded_to])
 
     @reads
     def retrieve_belief_state(
@@ -281,22 +309,23 @@ class BiTemporalMemory(TableHandle[Row]):
     ) -> list[BiTemporalFact]:
         """What was believed at `at_record` to be true at `at_valid`."""
         valid, record = _seconds(at_valid), _seconds(at_record)
-        rows = self._rows(subject, predicate)
-        return [row.copy() for row in rows if row.valid(valid) and row.known(record)]
+        rows = self._current().about(subject, predicate)
+        known = [r for r in rows if r.recorded_from <= record < r.recorded_to]
+        return _copies([r.fact for r in known if r.valid_from <= valid < r.valid_to])
 
     @reads
     def history(
         self, subject: str | None = None, predicate: str | None = None
     ) -> list[BiTemporalFact]:
         """Open and closed facts, in order of record time."""
-        rows = self._rows(subject, predicate)
-        return [row.copy() for row in sorted(rows, key=lambda row: row.recorded_from)]
+        rows = sorted(self._current().about(subject, predicate), key=attrgetter("recorded_from"))
+        return _copies([row.fact for row in rows])
 
     @reads
     def timeline_for(self, subject: str, predicate: str | None = None) -> list[BiTemporalFact]:
         """Open and closed facts, in order of valid time."""
-        rows = self._rows(subject, predicate)
-        return [row.copy() for row in sorted(rows, key=lambda row: row.valid_from)]
+        rows = sorted(self._current().about(subject, predicate), key=attrgetter("valid_from"))
+        return _copies([row.fact for row in rows])
 
     @reads
     def diff_between(
@@ -305,6 +334,9 @@ class BiTemporalMemory(TableHandle[Row]):
         """The facts that are there at `t2` and not at `t1`, on one axis of time."""
         if axis not in ("valid", "record"):
             raise ValueError(f"axis must be 'valid' or 'record', not {axis!r}")
-        there = Row.stands if axis == "valid" else Row.known
-        first, second = _seconds(t1), _seconds(t2)
-        return [row.copy() for row in self._rows() if there(row, second) and not there(row, first)]
+        first, second, rows = _seconds(t1), _seconds(t2), self._current().rows
+        if axis == "valid":
+            spans = ((r.fact, r.valid_from, r.valid_to) for r in rows if r.recorded_to == math.inf)
+        else:
+            spans = ((r.fact, r.recorded_from, r.recorded_to) for r in rows)
+        return _copies([f for f, a, b in spans if a <= second < b and not a <= first < b])

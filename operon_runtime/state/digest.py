@@ -9,6 +9,8 @@ from typing import Any
 from operon_poly.diagram.literal import MAX_DEPTH
 from operon_runtime.state.values import ATOMS
 
+_NAMED = type, FunctionType, BuiltinFunctionType
+
 
 def digest(value: Any) -> str:
     """The SHA-256 of what `value` holds.
@@ -20,20 +22,28 @@ def digest(value: Any) -> str:
     return hashlib.sha256(_spelling(value, MAX_DEPTH + 1).encode()).hexdigest()
 
 
+def differ(one: Any, other: Any) -> bool:
+    """Whether two values have different digests."""
+    return one is not other and _spelling(one, MAX_DEPTH + 1) != _spelling(other, MAX_DEPTH + 1)
+
+
 def _spelling(value: Any, depth: int) -> str:
     kind = type(value)
     if kind in ATOMS:
         return hex(value) if kind is int else ascii(value)
     if depth == 0:
         raise ValueError(f"The value contains itself, or is nested more than {MAX_DEPTH} deep")
-    if isinstance(value, type | FunctionType | BuiltinFunctionType):
+    if isinstance(value, _NAMED):
         name = f"{value.__module__}.{value.__qualname__}"
         return f"{name}@{id(value)}" if "<" in name else name  # Lambdas share one name.
-    if isinstance(value, Mapping):
-        parts = sorted(
-            f"{_spelling(key, depth - 1)}:{_spelling(item, depth - 1)}"
+    if kind is dict or isinstance(value, Mapping):
+        parts = [
+            f"{key!a}:{_spelling(item, depth - 1)}"
+            if type(key) is str
+            else f"{_spelling(key, depth - 1)}:{_spelling(item, depth - 1)}"
             for key, item in value.items()
-        )
+        ]
+        parts.sort()
     elif isinstance(value, Set):
         parts = sorted(_spelling(item, depth - 1) for item in value)
     elif isinstance(value, Enum):

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from enum import Enum, IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 from attrs import evolve, field, frozen
-from rpds import HashTrieMap
 
 from operon_runtime.organelles.handle import Handle, History, Options, reads
 from operon_runtime.state.attestation import Attestation
 from operon_runtime.state.bitemporal import BiTemporalMemory
-from operon_runtime.state.digest import digest
+from operon_runtime.state.digest import differ, digest
 from operon_runtime.state.genome import Chromosome, Genome, Locus, Mutation
 from operon_runtime.state.histone import HistoneStore
 from operon_runtime.state.values import isolated
@@ -50,10 +50,6 @@ LOW, MODERATE, HIGH = DamageSeverity
 ROLLBACK, RE_EXPRESS, RESTORE, PATCH = RepairStrategy
 
 
-def _copy(value: Any) -> Any:
-    return isolated(value)
-
-
 @frozen
 class DamageReport:
     """One site of damage, such as `gene:temperature`."""
@@ -62,8 +58,8 @@ class DamageReport:
     severity: DamageSeverity
     location: str
     description: str
-    expected: Any = field(converter=_copy)
-    actual: Any = field(converter=_copy)
+    expected: Any = field(converter=isolated)
+    actual: Any = field(converter=isolated)
     recommended_strategy: RepairStrategy
 
 
@@ -91,49 +87,45 @@ class StateCheckpoint:
 
     @cached_property
     def chromosome(self) -> Chromosome:
-        return Chromosome(HashTrieMap({locus.gene.name: locus for locus in self.loci}))
+        return Chromosome.of(self.loci)
+
+    @cached_property
+    def traits(self) -> str:
+        return digest({locus.gene.name: locus.gene.traits for locus in self.loci})
 
 
 Checkpoints = History[tuple["weakref.ref[Genome]", StateCheckpoint]]
 """The state of a `DNARepair`: its checkpoints, each with its genome."""
 
 
-def _summary(state: Chromosome, genome_hash: str) -> dict[str, Any]:
-    loci = state.ordered()
-    return {
-        "hash": genome_hash,
-        "gene_count": len(loci),
-        "traits": digest({locus.gene.name: locus.gene.traits for locus in loci}),
-        "expression": {locus.gene.name: locus.level.value for locus in loci},
-    }
+def _summary(loci: Sequence[Locus], genome_hash: str, traits: str) -> dict[str, Any]:
+    levels = {locus.gene.name: locus.level._value_ for locus in loci}
+    return {"hash": genome_hash, "gene_count": len(loci), "traits": traits, "expression": levels}
 
 
 def _drift(old: Locus, new: Locus | None) -> DamageReport | None:
     """How a gene's value or traits differ from the checkpoint's."""
-
-    def report(severity: DamageSeverity, what: str, *rest: Any) -> DamageReport:
-        return _report(DRIFT, severity, f"gene:{old.gene.name}", what, *rest)
-
+    report, was = partial(_report, DRIFT, f"gene:{old.gene.name}"), old.gene
     if new is None:
-        return report(MODERATE, "is missing", old.gene.value, None, RESTORE)
-    if digest(old.gene.value) != digest(new.gene.value):
-        return report(MODERATE, "changed", old.gene.value, new.gene.value, ROLLBACK)
-    if (was := old.gene.traits) != (now := new.gene.traits):
-        return report(HIGH if old.gene.required else MODERATE, "was replaced", was, now, ROLLBACK)
+        return report(MODERATE, "is missing", was.value, None, RESTORE)
+    if differ(was.value, new.gene.value):
+        return report(MODERATE, "changed", was.value, new.gene.value, ROLLBACK)
+    if was.traits != (now := new.gene.traits):
+        return report(HIGH if was.required else MODERATE, "was replaced", was.traits, now, ROLLBACK)
     return None
 
 
 def _misexpression(old: Locus | None, new: Locus) -> DamageReport | None:
     site, levels = f"expression:{new.gene.name}", (old and old.level, new.level, RE_EXPRESS)
     if new.gene.required and not new.level:
-        return _report(EXPRESSION, HIGH, site, "is required, and silenced", *levels)
+        return _report(EXPRESSION, site, HIGH, "is required, and silenced", *levels)
     if old and old.level != new.level:
-        return _report(EXPRESSION, LOW if new.modifier else MODERATE, site, "changed", *levels)
+        return _report(EXPRESSION, site, LOW if new.modifier else MODERATE, "changed", *levels)
     return None
 
 
 def _report(
-    kind: CorruptionType, severity: DamageSeverity, site: str, what: str, *rest: Any
+    kind: CorruptionType, site: str, severity: DamageSeverity, what: str, *rest: Any
 ) -> DamageReport:
     return DamageReport(kind, severity, site, f"{site} {what}", *rest)
 
@@ -141,12 +133,12 @@ def _report(
 def _scan(state: Chromosome, checkpoint: StateCheckpoint) -> list[DamageReport]:
     found: list[DamageReport | None] = []
     saved = {locus.gene.name: locus for locus in checkpoint.loci}
-    loci = {locus.gene.name: locus for locus in state.ordered()}
+    loci = {locus.gene.name: locus for locus in state.order}
     if (was := checkpoint.genome_hash) != (now := state.hash()):
-        found.append(_report(CHECKSUM, HIGH, "genome:hash", "differs", was, now, RESTORE))
+        found.append(_report(CHECKSUM, "genome:hash", HIGH, "differs", was, now, RESTORE))
     if len(saved) != len(loci):
         counts = len(saved), len(loci)
-        found.append(_report(DRIFT, MODERATE, "genome:gene_count", "differs", *counts, RESTORE))
+        found.append(_report(DRIFT, "genome:gene_count", MODERATE, "differs", *counts, RESTORE))
     found += [_drift(old, new) for n, old in saved.items() if (new := loci.get(n)) is not old]
     found += [
         _misexpression(before, locus)
@@ -164,7 +156,7 @@ def _mend(
     old, new = saved.loci.get(name), state.loci.get(name)
     if strategy is RESTORE:
         changed = [locus.copy() for locus in checkpoint.loci]
-        mended = evolve(state, loci=HashTrieMap({locus.gene.name: locus for locus in changed}))
+        mended = Chromosome.of(changed)
         left = any(damage.location == site for damage in _scan(mended, checkpoint))
     elif old is None or new is None or kind == "genome":
         return state, False
@@ -180,16 +172,9 @@ def _mend(
         return state, False
     trail = state.mutations
     for gene in (locus.gene for locus in changed):
-        if (was := state.loci.get(gene.name)) and digest(was.gene.value) != digest(gene.value):
+        if (was := state.loci.get(gene.name)) and differ(was.gene.value, gene.value):
             trail = trail.add(Mutation(gene.name, was.gene.value, gene.value, "repair", True, now))
     return evolve(mended, mutations=trail), True
-
-
-def _checkpoint(
-    taken: Checkpoints, now: float, genome: weakref.ref[Genome], state: Chromosome
-) -> tuple[Checkpoints, StateCheckpoint]:
-    checkpoint = StateCheckpoint(tuple(x.copy() for x in state.ordered()), state.hash(), now)
-    return taken.add((genome, checkpoint)), checkpoint
 
 
 class DNARepair(Handle[Checkpoints]):
@@ -222,7 +207,9 @@ class DNARepair(Handle[Checkpoints]):
 
     def checkpoint(self, genome: Genome) -> StateCheckpoint:
         """Freeze a genome's values, gene attributes and levels."""
-        return self._apply(_checkpoint, weakref.ref(genome), genome.state)
+        state = genome.state
+        taken = StateCheckpoint(tuple([x.copy() for x in state.order]), state.hash(), self._clock())
+        return self._apply(lambda was, now: (was.add((weakref.ref(genome), taken)), taken))
 
     def _latest(self, genome: Genome) -> StateCheckpoint:
         for owner, checkpoint in reversed(self._state.latest()):
@@ -244,14 +231,14 @@ class DNARepair(Handle[Checkpoints]):
     @reads
     def scan_memory(self, memory: BiTemporalMemory) -> list[DamageReport]:
         """Each fact that supersedes no earlier, closed one. Only editing the file causes that."""
-        rows = memory.state.records
+        table = memory.state
         return [
             DamageReport(
                 MEMORY, HIGH, f"fact:{row.fact.fact_id}", "Its lineage is broken", None, key, PATCH
             )
-            for row in sorted(rows.values(), key=lambda row: row.number)
+            for row in table.rows
             if (key := row.fact.supersedes) is not None
-            and (not (old := rows.get(key)) or old.number >= row.number or not old.fact.recorded_to)
+            and not ((old := table.find(key)) and old.number < row.number and old.fact.recorded_to)
         ]
 
     def repair(
@@ -282,9 +269,16 @@ class DNARepair(Handle[Checkpoints]):
     def certify(self, genome: Genome, checkpoint: StateCheckpoint | None = None) -> Attestation:
         """Attest whether the genome is valid and equal to the checkpoint at this moment."""
         checkpoint, state = checkpoint or self._latest(genome), genome.state
+        now = StateCheckpoint(state.ordered(), state.hash(), 0)
+        pairs = zip(checkpoint.loci, now.loci, strict=False)
+        alike = now.gene_count == checkpoint.gene_count and not any(
+            differ((a.gene.name, a.gene.traits), (b.gene.name, b.gene.traits))
+            for a, b in pairs
+            if a is not b
+        )
         evidence = {
-            "expected": _summary(checkpoint.chromosome, checkpoint.genome_hash),
-            "actual": _summary(state, state.hash()),
+            "expected": _summary(checkpoint.loci, checkpoint.genome_hash, checkpoint.traits),
+            "actual": _summary(now.loci, now.genome_hash, (checkpoint if alike else now).traits),
             "errors": state.errors(),
         }
         return Attestation("state_integrity_verified", evidence)

@@ -7,8 +7,6 @@ import math
 from enum import Enum
 from typing import NamedTuple
 
-from attrs import evolve, field, frozen
-
 from operon_runtime.organelles.handle import History, make
 
 
@@ -61,11 +59,9 @@ class Pools(NamedTuple):
         """With `amount` added to one currency. ATP that comes in pays off debt first."""
         atp, gtp, nadh, debt = self
         if kind is ATP:
-            repaid = min(debt, max(0, amount))
-            return Pools(atp + amount - repaid, gtp, nadh, debt - repaid)
-        if kind is GTP:
-            return Pools(atp, gtp + amount, nadh, debt)
-        return Pools(atp, gtp, nadh + amount, debt)
+            repaid = min(debt, amount) if debt and amount > 0 else 0
+            return make(Pools, (atp + amount - repaid, gtp, nadh, debt - repaid))
+        return Pools(atp, gtp + amount * (kind is GTP), nadh + amount * (kind is NADH), debt)
 
 
 class Supply(NamedTuple):
@@ -76,27 +72,26 @@ class Supply(NamedTuple):
     given: int = 0
 
 
-class Books(NamedTuple):
-    """What a store has done. It has no bearing on what the store does next."""
-
-    trail: History[Transaction] = History()
-    attempts: int = 0
-    refused: int = 0
-    consumed: int = 0
-
-    def noting(self, entry: Transaction) -> "Books":
-        return self._replace(trail=self.trail.add(entry))
-
-
-@frozen
-class Energy:
-    """The state of an `ATP_Store`."""
+class Energy(NamedTuple):
+    """The state of an `ATP_Store`. Its books, from `trail` on, have no bearing on what it does."""
 
     pools: Pools
     limits: Pools
     supply: Supply | None = None
     mode: MetabolicState = NORMAL
-    books: Books = field(default=Books(), eq=False, repr=False)
+    trail: History[Transaction] = History()
+    attempts: int = 0
+    refused: int = 0
+    consumed: int = 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Energy) and self[:4] == other[:4]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self[:4])
 
     @property
     def net(self) -> int:
@@ -108,10 +103,6 @@ class Energy:
         """How much of a currency can be taken in before it is full and, for ATP, out of debt."""
         free = max(0, self.limits.of(kind) - self.pools.of(kind))
         return free + self.pools.debt if kind is ATP else free
-
-    def holding(self, pools: Pools, books: Books) -> "Energy":
-        mode = DORMANT if self.mode is DORMANT else _mode(pools, self.limits)
-        return Energy(pools, self.limits, self.supply, mode, books)
 
 
 def _mode(pools: Pools, limits: Pools) -> MetabolicState:
@@ -137,14 +128,30 @@ def at(state: Energy, now: float) -> Energy:
         supply = Supply(supply.rate, supply.since, supply.given + due)
     else:
         return state
-    if due:
-        state = state.holding(state.pools.plus(ATP, due), state.books)
-    return Energy(state.pools, state.limits, supply, state.mode, state.books)
+    pools = state.pools.plus(ATP, due)
+    mode = _mode(pools, state.limits) if due and state.mode is not DORMANT else state.mode
+    return make(Energy, (pools, state.limits, supply, mode, *state[4:]))
 
 
-def look(state: Energy, now: float) -> tuple[Energy, Energy]:
-    state = at(state, now)
-    return state, state
+def _booked(
+    state: Energy,
+    now: float,
+    pools: Pools | None,
+    operation: str,
+    kind: EnergyType,
+    amount: int,
+    tries: int = 0,
+    spends: int = 0,
+) -> Energy:
+    """The state after a transaction that leaves these `pools`, or None if it was refused."""
+    held, limits, supply, mode, trail, attempts, refused, consumed = state
+    trail = trail.add(make(Transaction, (operation, kind, amount, pools is not None, now)))
+    if pools is None:
+        refused += tries
+    else:
+        held, consumed = pools, consumed + spends
+        mode = mode if mode is DORMANT else _mode(pools, limits)
+    return make(Energy, (held, limits, supply, mode, trail, attempts + tries, refused, consumed))
 
 
 def _paying(state: Energy, cost: int, kind: EnergyType, borrow: bool) -> Pools | None:
@@ -173,11 +180,7 @@ def consume(
         state.mode is DORMANT and priority < DORMANT_PRIORITY
     )
     pools = None if gated else _paying(state, cost, kind, borrow)
-    trail, attempts, refused, consumed = state.books
-    trail = trail.add(make(Transaction, (operation, kind, -cost, pools is not None, now)))
-    if pools is None:
-        return evolve(state, books=Books(trail, attempts + 1, refused + 1, consumed)), False
-    return state.holding(pools, make(Books, (trail, attempts + 1, refused, consumed + cost))), True
+    return _booked(state, now, pools, operation, kind, -cost, 1, cost), pools is not None
 
 
 def prepay(state: Energy, now: float, cost: int) -> tuple[Energy, bool]:
@@ -194,57 +197,51 @@ def settle(state: Energy, now: float, owed: int) -> tuple[Energy, None]:
         pools = state.pools.plus(ATP, -owed)
     else:
         pools = _paying(state, owed, ATP, False) or Pools(0, gtp, 0, debt + owed - atp - nadh)
-    books = state.books.noting(Transaction("model_call", ATP, -owed, True, now))
-    return state.holding(pools, books._replace(consumed=max(0, books.consumed + owed))), None
+    return _booked(state, now, pools, "model_call", ATP, -owed, 0, max(owed, -state.consumed)), None
 
 
-def deposit(
-    state: Energy, now: float, amount: int, kind: EnergyType, operation: str
-) -> tuple[Energy, int]:
+def transfer(state: Energy, now: float, amount: int, kind: EnergyType) -> tuple[Energy, bool]:
+    """Take energy in, or give it away if `amount` is negative and there is enough."""
     state = at(state, now)
-    books = state.books.noting(Transaction(operation, kind, amount, True, now))
-    return state.holding(state.pools.plus(kind, amount), books), amount
-
-
-def withdraw(state: Energy, now: float, amount: int, kind: EnergyType) -> tuple[Energy, bool]:
-    state = at(state, now)
-    if amount <= state.pools.of(kind):
-        return deposit(state, now, -amount, kind, "transfer")[0], True
-    books = state.books.noting(Transaction("transfer", kind, -amount, False, now))
-    return evolve(state, books=books), False
+    pools = state.pools.plus(kind, amount) if -amount <= state.pools.of(kind) else None
+    return _booked(state, now, pools, "transfer", kind, amount), pools is not None
 
 
 def regenerate(state: Energy, now: float, amount: int, kind: EnergyType) -> tuple[Energy, int]:
     state = at(state, now)
-    return deposit(state, now, min(amount, state.room(kind)), kind, "regenerate")
+    amount = min(amount, state.room(kind))
+    return _booked(state, now, state.pools.plus(kind, amount), "regenerate", kind, amount), amount
 
 
 def convert(state: Energy, now: float, amount: int) -> tuple[Energy, int]:
     state = at(state, now)
     atp, gtp, nadh, debt = state.pools
     moved = min(amount, nadh, max(0, state.limits.atp - atp))
-    books = state.books.noting(Transaction("convert", ATP, moved, True, now))
-    return state.holding(Pools(atp + moved, gtp, nadh - moved, debt), books), moved
+    pools = make(Pools, (atp + moved, gtp, nadh - moved, debt))
+    return _booked(state, now, pools, "convert", ATP, moved), moved
 
 
 def charge_interest(state: Energy, now: float, rate: float) -> tuple[Energy, int]:
     state = at(state, now)
-    interest = math.floor(state.pools.debt * rate + 1e-9)
-    if not interest:
+    if not (interest := math.floor(state.pools.debt * rate + 1e-9)):
         return state, 0
-    books = state.books.noting(Transaction("interest", ATP, -interest, True, now))
-    return state.holding(state.pools._replace(debt=state.pools.debt + interest), books), interest
+    pools = state.pools._replace(debt=state.pools.debt + interest)
+    return _booked(state, now, pools, "interest", ATP, -interest), interest
 
 
 def set_dormant(state: Energy, now: float, dormant: bool) -> tuple[Energy, None]:
     state = at(state, now)
-    return evolve(state, mode=DORMANT if dormant else _mode(state.pools, state.limits)), None
+    mode = DORMANT if dormant else _mode(state.pools, state.limits)
+    return make(Energy, (*state[:3], mode, *state[4:])), None
 
 
 def stop_supply(state: Energy, now: float) -> tuple[Energy, None]:
-    return evolve(at(state, now), supply=None), None
+    return at(state, now)._replace(supply=None), None
+
+
+def full(limits: Pools, rate: float, now: float) -> Energy:
+    return Energy(make(Pools, (*limits[:3], 0)), limits, Supply(rate, now) if rate else None)
 
 
 def reset(state: Energy, now: float) -> tuple[Energy, None]:
-    supply = state.supply and Supply(state.supply.rate, now)
-    return Energy(state.limits._replace(debt=0), state.limits, supply), None
+    return full(state.limits, state.supply.rate if state.supply else 0, now), None

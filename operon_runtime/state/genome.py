@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, IntEnum
 from fractions import Fraction
-from functools import cached_property
+from operator import attrgetter
 from typing import Any, Unpack
 
 from attrs import evolve, field, frozen
@@ -14,8 +14,11 @@ from attrs.validators import instance_of
 from rpds import HashTrieMap
 
 from operon_runtime.organelles.handle import HISTORY_LIMIT, Handle, History, Options, reads
-from operon_runtime.state.digest import digest
-from operon_runtime.state.values import ATOMS, isolated, number
+from operon_runtime.state.digest import differ, digest
+from operon_runtime.state.ordered import Log
+from operon_runtime.state.values import ATOMS, isolated, number, one_of, text
+
+_TRAITS = attrgetter("gene_type", "description", "required", "default_expression")
 
 
 class GeneType(Enum):
@@ -55,10 +58,10 @@ class Gene:
     def traits(self) -> dict[str, Any]:
         """All but the name and the value, as plain data."""
         return {
-            "gene_type": self.gene_type.value,
+            "gene_type": self.gene_type._value_,
             "description": self.description,
             "required": self.required,
-            "default_expression": self.default_expression.value,
+            "default_expression": int(self.default_expression),
         }
 
     def copy(self) -> Gene:
@@ -92,40 +95,42 @@ class Locus:
         return self if type(self.gene.value) in ATOMS else evolve(self, gene=evolve(self.gene))
 
 
-@frozen
+@frozen(slots=False)
 class Chromosome:
-    """The state of a `Genome`."""
+    """The state of a `Genome`: its loci by name, and the same in `order`."""
 
-    loci: HashTrieMap[str, Locus]
+    loci: HashTrieMap[str, Locus] = field(eq=False)
+    order: Log[Locus]
     mutations: History[Mutation] = field(default=History(), eq=False)
 
-    @cached_property
-    def _order(self) -> tuple[Locus, ...]:
-        return tuple(sorted(self.loci.values(), key=lambda locus: locus.position))
-
-    @cached_property
-    def _fixed_hash(self) -> str | None:
-        """The hash, if no value could be edited in place and so change it."""
-        fixed = all(type(locus.gene.value) in ATOMS for locus in self.ordered())
-        return self._hash() if fixed else None
-
-    def _hash(self) -> str:
-        return digest({locus.gene.name: locus.gene.value for locus in self.ordered()})
+    @classmethod
+    def of(cls, loci: Sequence[Locus]) -> Chromosome:
+        return cls(HashTrieMap({locus.gene.name: locus for locus in loci}), Log.of(loci))
 
     def ordered(self) -> tuple[Locus, ...]:
-        return self._order
+        return tuple(self.order)
 
-    def placing(self, locus: Locus) -> Chromosome:
-        return Chromosome(self.loci.insert(locus.gene.name, locus), self.mutations)
+    def placing(self, locus: Locus, change: Mutation | None = None) -> Chromosome:
+        order, trail = self.order, self.mutations
+        order = (
+            order.put(locus.position, locus) if locus.position < order.total else order.add(locus)
+        )
+        loci = self.loci.insert(locus.gene.name, locus)
+        return Chromosome(loci, order, trail.add(change) if change else trail)
 
     def hash(self) -> str:
-        return self._fixed_hash or self._hash()
+        """A digest of the values, which is kept if none of them can be edited in place."""
+        if not (found := vars(self).get("_hash")):
+            found = digest(values := {x.gene.name: x.gene.value for x in self.order})
+            if ATOMS.issuperset(map(type, values.values())):
+                vars(self)["_hash"] = found
+        return found
 
     def errors(self) -> list[str]:
         return [
             f"The required gene {locus.gene.name!r} is silenced"
-            for locus in self.ordered()
-            if locus.gene.required and locus.level is ExpressionLevel.SILENCED
+            for locus in self.order
+            if not locus.level and locus.gene.required
         ]
 
 
@@ -136,38 +141,39 @@ def _add(state: Chromosome, now: float, gene: Gene) -> tuple[Chromosome, bool]:
 
 
 def _mutate(
-    state: Chromosome, now: float, new: Gene, whole: bool, reason: str, approved: bool
+    state: Chromosome, now: float, name: str, value: Any, whole: Gene | None, why: str, done: bool
 ) -> tuple[Chromosome, bool]:
-    """Give a gene the value of `new` and, if `whole`, its traits too."""
-    locus = state.loci.get(new.name)
-    if locus is None:
+    """Give a gene a value and, given a `whole` gene, the traits of that."""
+    if (at := state.loci.get(name)) is None:
         return state, False
-    entry = Mutation(new.name, locus.gene.value, new.value, reason, approved, now)
-    state = Chromosome(state.loci, state.mutations.add(entry))
-    if approved:
-        gene = new if whole else evolve(locus.gene, value=new.value)
-        earlier = (*locus.earlier[1 - HISTORY_LIMIT :], locus.gene)
-        state = state.placing(Locus(gene, locus.position, locus.level, locus.modifier, earlier))
-    return state, approved
+    entry = Mutation(name, at.gene.value, value, why, done, now)
+    if done:
+        gene, earlier = (
+            whole or Gene(name, value, *_TRAITS(at.gene)),
+            at.earlier[1 - HISTORY_LIMIT :],
+        )
+        at = Locus(gene, at.position, at.level, at.modifier, earlier + (at.gene,))  # noqa: RUF005
+    return state.placing(at, entry), done
 
 
 def _roll_back(state: Chromosome, now: float, name: str) -> tuple[Chromosome, bool]:
-    locus = state.loci.get(name)
-    if locus is None or not locus.earlier:
+    if (at := state.loci.get(name)) is None or not at.earlier:
         return state, False
-    gene = locus.earlier[-1]
-    entry = Mutation(name, locus.gene.value, gene.value, "rollback", True, now)
-    state = evolve(state, mutations=state.mutations.add(entry))
-    return state.placing(evolve(locus, gene=gene, earlier=locus.earlier[:-1])), True
+    entry = Mutation(name, at.gene.value, at.earlier[-1].value, "rollback", True, now)
+    back = Locus(at.earlier[-1], at.position, at.level, at.modifier, at.earlier[:-1])
+    return state.placing(back, entry), True
 
 
 def _regulate(
     state: Chromosome, now: float, name: str, level: ExpressionLevel, modifier: str
 ) -> tuple[Chromosome, bool]:
-    locus = state.loci.get(name)
-    if locus is None:
+    if (at := state.loci.get(name)) is None:
         return state, False
-    return state.placing(evolve(locus, level=level, modifier=modifier)), True
+    return state.placing(Locus(at.gene, at.position, level, modifier, at.earlier)), True
+
+
+def _checked(name: str, value: Any) -> Any:
+    return value if type(value) in ATOMS else _own(Gene(name, value)).value
 
 
 def _own(gene: Gene) -> Gene:
@@ -197,12 +203,13 @@ class Genome(Handle[Chromosome]):
         on_mutation: Callable[[Mutation], bool] | None = None,
         **options: Unpack[Options],
     ) -> None:
-        loci: dict[str, Locus] = {}
-        for gene in map(_own, genes or ()):
-            if gene.name in loci:
-                raise ValueError(f"Two genes are named {gene.name!r}")
-            loci[gene.name] = Locus(gene, len(loci), gene.default_expression)
-        super().__init__(Chromosome(HashTrieMap(loci)), **options)
+        loci = [
+            Locus(gene, n, gene.default_expression) for n, gene in enumerate(map(_own, genes or ()))
+        ]
+        super().__init__(state := Chromosome.of(loci), **options)
+        if len(state.loci) < len(loci):
+            twice = next(x.gene.name for x in loci if state.loci[x.gene.name] is not x)
+            raise ValueError(f"Two genes are named {twice!r}")
         self.allow_mutations = allow_mutations
         self.mutation_rate = number("mutation_rate", mutation_rate, 1)
         self._on_mutation = on_mutation
@@ -217,20 +224,19 @@ class Genome(Handle[Chromosome]):
     def add_gene(self, gene: Gene) -> bool:
         """Add a gene. Replacing one of the same name is a mutation, and needs permission."""
         gene = _own(gene)
-        return self._apply(_add, gene) or self._propose(gene, True, "replaced")
+        return self._apply(_add, gene) or self._propose(gene.name, gene.value, gene, "replaced")
 
     def mutate(self, name: str, value: Any, reason: str = "") -> bool:
         """Change a gene's value, if permitted. Refused attempts are recorded too."""
-        return self._propose(_own(Gene(name, value)), False, reason)
+        return self._propose(text("name", name), _checked(name, value), None, reason)
 
-    def _propose(self, new: Gene, whole: bool, reason: str) -> bool:
-        locus = self._state.loci.get(new.name)
+    def _propose(self, name: str, value: Any, whole: Gene | None, reason: str) -> bool:
         approved = bool(self.allow_mutations)
-        if locus is not None and not approved and self._on_mutation is not None:
-            asked = Mutation(new.name, locus.gene.value, new.value, reason, False, self._clock())
+        if not approved and self._on_mutation is not None and (locus := self._state.loci.get(name)):
+            asked = Mutation(name, locus.gene.value, value, reason, False, self._clock())
             approved = self._on_mutation(asked) is True
-        done = self._apply(_mutate, new, whole, reason, approved)
-        self._log("A mutation of %r was %s", new.name, "made" if done else "refused")
+        done = self._apply(_mutate, name, value, whole, reason, approved)
+        self._log("A mutation of %r was %s", name, "made" if done else "refused")
         return done
 
     def rollback_mutation(self, name: str) -> bool:
@@ -239,7 +245,7 @@ class Genome(Handle[Chromosome]):
 
     def set_expression(self, name: str, level: ExpressionLevel, modifier: str = "") -> bool:
         """Set a gene's level, giving the reason as `modifier`. False for an unknown gene."""
-        return self._apply(_regulate, name, ExpressionLevel(level), modifier)
+        return self._apply(_regulate, name, one_of(ExpressionLevel, level), modifier)
 
     def silence_gene(self, name: str, reason: str = "") -> bool:
         """Switch a gene off without changing it."""
@@ -255,7 +261,7 @@ class Genome(Handle[Chromosome]):
         dormant, conditional = GeneType.DORMANT, GeneType.CONDITIONAL
         return {
             gene.name: isolated(gene.value)
-            for locus in self._state.ordered()
+            for locus in self._state.order
             if locus.level
             and (gene := locus.gene).gene_type is not dormant
             and (gene.gene_type is not conditional or gene.name in (context or ()))
@@ -298,13 +304,12 @@ class Genome(Handle[Chromosome]):
     @reads
     def diff(self, other: Genome) -> dict[str, tuple[Any, Any]]:
         """This genome's value and `other`'s for each gene that differs. An absent one is None."""
-        ours, theirs = (
-            {x.gene.name: x.gene.value for x in g.state.ordered()} for g in (self, other)
-        )
+        ours, theirs = ({x.gene.name: x.gene.value for x in g.state.order} for g in (self, other))
         return {
             name: isolated((ours.get(name), theirs.get(name)))
             for name in ours | theirs
-            if (name in ours, digest(ours.get(name))) != (name in theirs, digest(theirs.get(name)))
+            if (value := ours.get(name, ours)) is not theirs.get(name, theirs)
+            and (value is ours or name not in theirs or differ(value, theirs[name]))
         }
 
     def replicate(
@@ -321,20 +326,18 @@ class Genome(Handle[Chromosome]):
         state, changes = self._state, dict(mutations or {})
         if unknown := [name for name in changes if name not in state.loci]:
             raise ValueError(f"There is no gene named {', '.join(map(repr, unknown))}")
-        loci = state.ordered()
-        if self.mutation_rate:
-            rng = rng or random.Random()
-            for locus in loci:
-                value = locus.gene.value
-                if type(value) in (int, float) and rng.random() < self.mutation_rate:
-                    share = rng.uniform(-0.05, 0.05)
-                    drift = int(value * Fraction(share)) if type(value) is int else value * share
-                    changes.setdefault(locus.gene.name, value + drift)
+        loci = state.order
+        for locus in loci if self.mutation_rate else ():
+            value, rng = locus.gene.value, rng or random.Random()
+            if type(value) in (int, float) and rng.random() < self.mutation_rate:
+                share = rng.uniform(-0.05, 0.05)
+                drift = int(value * Fraction(share)) if type(value) is int else value * share
+                changes.setdefault(locus.gene.name, value + drift)
         child = Genome(
             (), self.allow_mutations, self.mutation_rate, self._on_mutation, **self._options()
         )
         child.generation, child.parent_hash = self.generation + 1, state.hash()
-        child._state = Chromosome(state.loci)
+        child._state = Chromosome(state.loci, loci)
         for locus in loci:
             if not inherit_expression:
                 born = Locus(locus.gene, locus.position, locus.gene.default_expression)
@@ -343,7 +346,7 @@ class Genome(Handle[Chromosome]):
             if (born := born.copy()) is not locus:
                 child._state = child._state.placing(born)
         for name, value in changes.items():
-            child._apply(_mutate, _own(Gene(name, value)), False, "replication", True)
+            child._apply(_mutate, name, _checked(name, value), None, "replication", True)
         return child
 
     @reads
@@ -355,8 +358,8 @@ class Genome(Handle[Chromosome]):
             "parent_hash": self.parent_hash,
             "genes": [
                 {"name": x.gene.name, "value": isolated(x.gene.value), **x.gene.traits}
-                | {"expression": x.level.value}
-                for x in self._state.ordered()
+                | {"expression": int(x.level)}
+                for x in self._state.order
             ],
         }
 

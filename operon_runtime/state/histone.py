@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, Unpack
 
@@ -16,12 +17,12 @@ from operon_runtime.state.markers import (
     Marker,
     MarkerStrength,
     MarkerType,
+    Marks,
     Query,
-    remove,
 )
 from operon_runtime.state.metabolism import ATP_Store
 from operon_runtime.state.table import TableHandle
-from operon_runtime.state.values import isolated, number, tag_set, text, whole
+from operon_runtime.state.values import isolated, number, one_of, tag_set, text, whole
 
 _THRESHOLDS = {
     MetabolicState.FEASTING: MarkerStrength.WEAK,
@@ -83,7 +84,7 @@ def _shortcut(default: MarkerType, doc: str) -> Callable[..., str | None]:
         confidence: float = 1.0,
         decay_hours: float | None = None,
     ) -> str | None:
-        kind = marker_type if type(marker_type) is MarkerType else MarkerType(marker_type)
+        kind = one_of(MarkerType, marker_type)
         lifetime, usual = DEFAULTS[kind]
         value = key if value is _ITSELF else isolated(value)
         marker = Marker(
@@ -91,7 +92,7 @@ def _shortcut(default: MarkerType, doc: str) -> Callable[..., str | None]:
             value,
             key if type(value) is str and value == key else f"{key}: {value}",
             kind,
-            usual if strength is None else MarkerStrength(strength),
+            usual if strength is None else one_of(MarkerStrength, strength),
             lifetime if decay_hours is None else number("decay_hours", decay_hours),
             tag_set(tags),
             text("context", context),
@@ -107,7 +108,7 @@ def _shortcut(default: MarkerType, doc: str) -> Callable[..., str | None]:
     return mark
 
 
-class HistoneStore(TableHandle[Marker]):
+class HistoneStore(TableHandle[Marks]):
     """Values under keys, found by key, tag or words. With `path` it lives in a SQLite file.
 
     A marker with a lifetime fades to nothing over it, and loses a further `decay_rate` of its
@@ -134,9 +135,8 @@ class HistoneStore(TableHandle[Marker]):
         path: str | os.PathLike[str] | None = None,
         **options: Unpack[Options],
     ) -> None:
-        self._rules = Chromatin(
-            whole("max_markers", max_markers, 1), enable_decay, number("decay_rate", decay_rate, 1)
-        )
+        empty = Marks(whole("max_markers", max_markers, 1))
+        self._rules = Chromatin(enable_decay, number("decay_rate", decay_rate, 1))
         self._window = whole("context_window", context_window, 1)
         self._on_expired = on_marker_expired
         match energy_gate:
@@ -144,7 +144,7 @@ class HistoneStore(TableHandle[Marker]):
                 self._gate = energy_gate
             case _:
                 raise TypeError("energy_gate is a pair: (ATP_Store, MetabolicAccessPolicy)")
-        super().__init__(path, Marker.from_data, **options)
+        super().__init__(path, empty, Marker.from_data, **options)
 
     def add_marker(
         self,
@@ -228,7 +228,7 @@ class HistoneStore(TableHandle[Marker]):
                 text("query", query),
                 tag_set(tags),
                 tuple(map(MarkerType, marker_types or ())),
-                MarkerStrength(min_strength),
+                one_of(MarkerStrength, min_strength),
                 self._window if limit is None else whole("limit", limit),
             )
         )
@@ -239,12 +239,12 @@ class HistoneStore(TableHandle[Marker]):
 
     def remove_marker(self, key: str) -> bool:
         """Forget a marker, and say whether there was one."""
-        return self._edit(remove, key)
+        return self._edit(lambda was, _: ({key: None}, True) if key in was.records else ({}, False))
 
     def _living(self) -> list[Marker]:
         now, markers = self._clock(), self._current().records.values()
         living = (marker for marker in markers if self._rules.alive(marker, now))
-        return sorted(living, key=lambda marker: (marker.created_at, marker.key))
+        return sorted(living, key=attrgetter("created_at", "key"))
 
     @property
     def markers(self) -> list[Marker]:
@@ -260,7 +260,7 @@ class HistoneStore(TableHandle[Marker]):
     ) -> "HistoneStore":
         """A separate, ungated store with the strong methylations, at 0.8 of their confidence."""
         child = HistoneStore(
-            self._rules.capacity,
+            self._state.capacity,
             self._window,
             enable_decay=self._rules.decays,
             decay_rate=self._rules.daily_loss,

@@ -1,17 +1,20 @@
 """The pure steps of an epigenetic memory: marking, fading, eviction and recall."""
 
+from __future__ import annotations
+
 import heapq
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from enum import Enum, IntEnum
-from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from itertools import chain, islice, takewhile
+from typing import Any, NamedTuple, TypeAlias
 
 from attrs import frozen
+from rpds import HashTrieMap, HashTrieSet
 
-from operon_runtime.state.ordered import Tree
-from operon_runtime.state.table import Table
+from operon_runtime.organelles.handle import make
+from operon_runtime.state.ordered import Pages, paged, toggled
 from operon_runtime.state.values import (
     ATOMS,
     decode,
@@ -71,40 +74,36 @@ class Marker(NamedTuple):
     access_count: int = 0
 
     @property
-    def labels(self) -> tuple[str, ...]:
-        return self.tags
-
-    @property
     def fresh(self) -> float:
         """Its strength before any fading: raised by use, and lowered by doubt."""
         uses = self.access_count
         return (self.strength + (0.1 * uses if uses < 10 else 1.0)) * self.confidence
 
     @property
-    def place(self) -> tuple[Hashable, tuple[float, ...]] | None:
-        """Markers in one line fade alike, so the weakest is at its front at every time."""
+    def place(self) -> tuple[Hashable, tuple[Any, ...]] | None:
+        """The line in which it waits to be evicted, and what orders it there.
+
+        Markers in one line fade alike, so the weakest is at its front at every time.
+        """
         permanent = self.strength is PERMANENT
         if self.decay_hours is None:
-            return None if permanent else ((), (self.fresh, self.last_accessed))
-        return (self.decay_hours, self.fresh, permanent), (self.created_at,)
+            return None if permanent else ((), (self.fresh, self.last_accessed, self.key))
+        return (self.decay_hours, self.fresh, permanent), (self.created_at, self.key)
 
     @property
     def expires_at(self) -> float:
         return math.inf if self.decay_hours is None else self.created_at + self.decay_hours * HOUR
 
-    def copy(self) -> "Marker":
+    def copy(self) -> Marker:
         return self if type(self.value) in ATOMS else self._replace(value=isolated(self.value))
 
     def to_data(self) -> dict[str, Any]:
-        return self._asdict() | {
-            "value": encode(self.value),
-            "marker_type": self.marker_type.value,
-            "strength": self.strength.value,
-            "tags": list(self.tags),
-        }
+        plain = encode(self.value), self.content, self.marker_type._value_, int(self.strength)
+        fields = self.key, *plain, self.decay_hours, list(self.tags), *self[7:]
+        return dict(zip(self._fields, fields))  # noqa: B905
 
     @staticmethod
-    def from_data(data: Any) -> "Marker":
+    def from_data(data: Any) -> Marker:
         hours = data["decay_hours"]
         return Marker(
             text("key", data["key"]),
@@ -123,6 +122,52 @@ class Marker(NamedTuple):
 
 
 Edits = dict[str, Marker | None]
+Lines: TypeAlias = "HashTrieMap[Hashable, Pages[Any]]"
+_NOBODY: HashTrieSet[str] = HashTrieSet()
+
+
+def _lined_up(markers: Iterable[Marker]) -> Lines:
+    lines: dict[Hashable, list[Any]] = {}
+    for line, place in filter(None, (marker.place for marker in markers)):
+        lines.setdefault(line, []).append(place)
+    return HashTrieMap({line: paged(sorted(places)) for line, places in lines.items()})
+
+
+class Marks(NamedTuple):
+    """A store's state: markers by key, keys by tag and, once it has been full, their `lines`."""
+
+    capacity: int
+    records: HashTrieMap[str, Marker] = HashTrieMap()
+    tags: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
+    lines: Lines | None = None
+    latest: float = -math.inf
+
+    @property
+    def size(self) -> int:
+        return len(self.records)
+
+    def edited(self, edits: Mapping[str, Marker | None], now: float) -> Marks:
+        capacity, records, index, lines, latest = self
+        for key, new in edits.items():
+            old = records.get(key)
+            records = records.discard(key) if new is None else records.insert(key, new)
+            before, after = old.tags if old else (), new.tags if new else ()
+            if before != after:
+                for tag in before:
+                    rest = index[tag].discard(key)
+                    index = index.insert(tag, rest) if rest else index.discard(tag)
+                for tag in after:
+                    index = index.insert(tag, (index.get(tag) or _NOBODY).insert(key))
+            for marker in (old, new):
+                if lines is not None and (place := marker and marker.place):
+                    line = toggled(lines.get(place[0]) or (), place[1])
+                    lines = lines.insert(place[0], line) if line else lines.discard(place[0])
+        if lines is None and len(records) >= capacity:
+            lines = _lined_up(records.values())
+        return make(Marks, (capacity, records, index, lines, now if now > latest else latest))
+
+    def __repr__(self) -> str:
+        return f"<{self.size} markers>"
 
 
 class Query(NamedTuple):
@@ -137,9 +182,8 @@ class Query(NamedTuple):
 
 @frozen
 class Chromatin:
-    """A store's size and its rules of decay, and the pure steps that apply them."""
+    """A store's rules of decay, and the pure steps that apply them."""
 
-    capacity: int
     decays: bool
     daily_loss: float
 
@@ -157,10 +201,10 @@ class Chromatin:
         return marker.fresh * (1 - hours / marker.decay_hours) * kept
 
     def mark(
-        self, table: Table[Marker], now: float, new: Marker
+        self, table: Marks, now: float, new: Marker
     ) -> tuple[Edits, tuple[bool, list[Marker]]]:
         """Store or reinforce a marker. The answer is whether it is kept, and what expired."""
-        new = Marker(*new[:9], now, now)
+        new = make(Marker, (*new[:9], now, now, 0))
         old = table.records.get(new.key)
         if old is not None and old.content == new.content and self.alive(old, now):
             lasting = new if new.expires_at > old.expires_at else old
@@ -173,16 +217,18 @@ class Chromatin:
                 last_accessed=now,
                 access_count=old.access_count + 1,
             )
+        if old is not None or len(table.records) < table.capacity:
+            return {new.key: new}, (True, [])
         edits, expired = self.admit(table, now, {new.key: new})
-        return edits, (edits.get(new.key) is not None, expired)
+        return edits, (new.key in edits, expired)
 
     def admit(
-        self, table: Table[Marker], now: float, arrivals: dict[str, Marker]
+        self, table: Marks, now: float, arrivals: dict[str, Marker]
     ) -> tuple[Edits, list[Marker]]:
         """Add markers, and make room by dropping the expired and then the weakest, new or old."""
         edits: Edits = dict(arrivals)
         fresh = [marker for key, marker in arrivals.items() if key not in table.records]
-        excess = len(table.records) + len(fresh) - self.capacity
+        excess = len(table.records) + len(fresh) - table.capacity
         if excess <= 0 or not fresh:
             return edits, []
 
@@ -195,10 +241,12 @@ class Chromatin:
         def rank(marker: Marker) -> tuple[float, float, bool]:
             return self.strength(marker, now), marker.last_accessed, marker.key in arrivals
 
-        def staying(line: Tree) -> Iterator[Marker]:
-            return (marker for marker in table.waiting(line) if marker.key not in arrivals)
+        def staying(line: Pages[Any]) -> Iterator[Marker]:
+            keys = (place[-1] for place in chain.from_iterable(line))
+            return (table.records[key] for key in keys if key not in arrivals)
 
-        fronts = table.fronts()
+        queues = _lined_up(table.records.values()) if table.lines is None else table.lines
+        fronts = [(table.records[line[0][0][-1]], line) for line in queues.values()]
         expired = [m for f, line in fronts if dead(f) for m in takewhile(dead, staying(line))]
         expired += filter(dead, arrivals.values())
         gone = expired[:]
@@ -216,10 +264,11 @@ class Chromatin:
         return {k: m for k, m in edits.items() if m is not None or k in table.records}, expired
 
     def recall(
-        self, table: Table[Marker], now: float, query: Query
+        self, table: Marks, now: float, query: Query
     ) -> tuple[Edits, list[tuple[float, Marker]]]:
         """The best matches with their scores, best first. Each counts one more access."""
-        pool: Iterable[Marker] = table.having(query.tags) if query.tags else table.records.values()
+        tagged = {key for tag in query.tags for key in table.tags.get(tag) or ()}
+        pool = map(table.records.__getitem__, tagged) if query.tags else table.records.values()
         phrase = query.text.casefold().strip()
         words = set(_WORD.findall(phrase))
         least, types, ranked = query.least, query.types, []
@@ -235,7 +284,7 @@ class Chromatin:
                 if score or not phrase:
                     ranked.append((-score, -marker.created_at, marker.key, marker))
         best = sorted(ranked) if query.limit is None else heapq.nsmallest(query.limit, ranked)
-        hits = [(-score, Marker(*m[:10], now, m.access_count + 1)) for score, _, _, m in best]
+        hits = [(-score, make(Marker, (*m[:10], now, m[11] + 1))) for score, _, _, m in best]
         return {marker.key: marker for _, marker in hits}, hits
 
 
@@ -249,7 +298,3 @@ def _match(marker: Marker, phrase: str, words: set[str]) -> int:
     if marker.tags:
         points += 3 * len(words.intersection(map(str.casefold, marker.tags)))
     return points
-
-
-def remove(table: Table[Marker], now: float, key: str) -> tuple[Edits, bool]:
-    return ({key: None}, True) if key in table.records else ({}, False)

@@ -51,9 +51,13 @@ class MemoryFile:
         try:
             with self.transaction(write=True):
                 self._check(kind)
-            self._configure()
-        except BaseException:
+            use_wal(self._db, BUSY_SECONDS)
+            for pragma in ("synchronous = FULL", "fullfsync = ON"):
+                self._db.execute(f"PRAGMA {pragma}")
+        except BaseException as error:
             self.close()
+            if isinstance(error, sqlite3.Error):
+                raise MemoryFileError(f"Cannot open {self.path}: {error}") from error
             raise
 
     def _check(self, kind: str) -> None:
@@ -70,14 +74,6 @@ class MemoryFile:
             )
         if (found := execute("SELECT kind FROM memory").fetchone()[0]) != kind:
             raise MemoryFileError(f"{self.path} holds {found}, not {kind}")
-
-    def _configure(self) -> None:
-        try:
-            use_wal(self._db, BUSY_SECONDS)
-            for pragma in ("synchronous = FULL", "fullfsync = ON"):
-                self._db.execute(f"PRAGMA {pragma}")
-        except sqlite3.Error as error:
-            raise MemoryFileError(f"Cannot open {self.path}: {error}") from error
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:

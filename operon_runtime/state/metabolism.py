@@ -1,5 +1,6 @@
 """An energy budget in three currencies."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Unpack
 
@@ -7,15 +8,8 @@ from attrs import frozen
 
 from operon_runtime.organelles.handle import Handle, Options, reads
 from operon_runtime.state import energy
-from operon_runtime.state.energy import (
-    Energy,
-    EnergyType,
-    MetabolicState,
-    Pools,
-    Supply,
-    Transaction,
-)
-from operon_runtime.state.values import number, whole
+from operon_runtime.state.energy import Energy, EnergyType, MetabolicState, Pools, Transaction
+from operon_runtime.state.values import number, one_of, whole
 
 if TYPE_CHECKING:
     from operon_runtime.budget import Ledger
@@ -71,8 +65,8 @@ class ATP_Store(Handle[Energy]):
         self._on_state_change = on_state_change
         self._call_cost = whole("call_cost", call_cost)
         self._ledger: Ledger | None = None
-        super().__init__(Energy(limits, limits, Supply(rate, 0) if rate else None), **options)
-        self.reset()
+        now = options.get("clock", time.time)()
+        super().__init__(energy.full(limits, rate, now), **options)
 
     def _changed(self, before: Energy, after: Energy) -> None:
         if after.mode is not before.mode:
@@ -80,8 +74,9 @@ class ATP_Store(Handle[Energy]):
             self._notify(self._on_state_change, after.mode)
 
     def _look(self) -> Energy:
-        state = self._state
-        return state if state.supply is None else self._apply(energy.look)
+        if (state := self._state).supply is None:
+            return state
+        return self._apply(lambda state, now: (current := energy.at(state, now), current))
 
     @property
     def ledger(self) -> "Ledger":
@@ -128,13 +123,13 @@ class ATP_Store(Handle[Energy]):
 
         A starving store refuses priorities below 5, and a dormant one those below 10.
         """
-        kind = energy_type if type(energy_type) is EnergyType else EnergyType(energy_type)
-        cost = whole("cost", cost)
+        cost, kind = whole("cost", cost), one_of(EnergyType, energy_type)
         return self._apply(energy.consume, cost, operation, kind, allow_debt, priority)
 
     def regenerate(self, amount: int, energy_type: EnergyType = EnergyType.ATP) -> int:
         """Add energy, up to capacity, and return how much was taken in. ATP pays debt first."""
-        return self._apply(energy.regenerate, whole("amount", amount), EnergyType(energy_type))
+        kind = one_of(EnergyType, energy_type)
+        return self._apply(energy.regenerate, whole("amount", amount), kind)
 
     def convert_nadh_to_atp(self, amount: int) -> int:
         """Turn reserve into ATP, as far as there is reserve and room, and return how much."""
@@ -146,12 +141,12 @@ class ATP_Store(Handle[Energy]):
         """Give energy away, unless short of it. It all arrives, even above `other`'s capacity."""
         if not isinstance(other, ATP_Store):
             raise TypeError(f"Energy goes to another ATP_Store, not to {type(other).__name__}")
-        amount, kind = whole("amount", amount), EnergyType(energy_type)
+        amount, kind = whole("amount", amount), one_of(EnergyType, energy_type)
         if other is self:
             return amount <= self.get_balance(kind)
-        sent = self._apply(energy.withdraw, amount, kind)
+        sent = self._apply(energy.transfer, -amount, kind)
         if sent and self._live:
-            other._apply(energy.deposit, amount, kind, "transfer")
+            other._apply(energy.transfer, amount, kind)
         return sent
 
     def apply_debt_interest(self) -> int:
@@ -177,7 +172,7 @@ class ATP_Store(Handle[Energy]):
     @reads
     def get_balance(self, energy_type: EnergyType = EnergyType.ATP) -> int:
         """How much of one currency there is."""
-        return self._look().pools.of(EnergyType(energy_type))
+        return self._look().pools.of(one_of(EnergyType, energy_type))
 
     @reads
     def get_state(self) -> MetabolicState:
@@ -192,13 +187,13 @@ class ATP_Store(Handle[Energy]):
     @reads
     def get_transactions(self, limit: int = 100) -> list[Transaction]:
         """The latest transactions, refused ones included, oldest first."""
-        return self._state.books.trail.latest(limit)
+        return self._state.trail.latest(limit)
 
     @reads
     def get_report(self) -> MetabolicReport:
         """Balances and totals. Health is net energy over capacity, less half the refused share."""
         state = self._look()
-        _, attempts, refused, consumed = state.books
+        attempts, refused, consumed = state[5:]
         health = state.net / max(1, sum(state.limits[:3])) - 0.5 * refused / max(1, attempts)
         return MetabolicReport(
             state.mode, *state.pools, consumed, attempts, refused, min(1.0, max(0.0, health))

@@ -51,8 +51,7 @@ class TelomereStatus:
     health: float
 
 
-@frozen
-class Lifespan:
+class Lifespan(NamedTuple):
     """A telomere's limits, with times in seconds, and the pure steps that apply them."""
 
     operations: int
@@ -79,21 +78,21 @@ class Lifespan:
         return life._replace(idle_at=now + self.idle), None
 
     def tick(self, life: Life, now: float, cost: int) -> tuple[Life, bool]:
-        if life.phase is NASCENT:
-            life = self._started(life, now)
-        elif life.phase is not ACTIVE and life.phase is not SENESCENT:
-            return life, False
+        if life.phase is not ACTIVE:
+            if life.phase is NASCENT:
+                life = self._started(life, now)
+            elif life.phase is not SENESCENT:
+                return life, False
         if self.idle is not None or self.lifetime is not None:
             life = self.heartbeat(self.check(life, now)[0], now)[0]
         left, phase, errors, reason, old_at, idle_at = life
         left = left - cost if cost < left else 0
-        life = make(Life, (left, phase, errors, reason, old_at, idle_at))
-        if 10 * left <= self.operations:
-            life = life.senescent("depleted")
-        return life, life.phase is ACTIVE
+        if left <= self.operations // 10 and phase is ACTIVE:
+            phase, reason = SENESCENT, "depleted"
+        return make(Life, (left, phase, errors, reason, old_at, idle_at)), phase is ACTIVE
 
     def error(self, life: Life, now: float) -> tuple[Life, bool]:
-        life = life._replace(errors=life.errors + 1)
+        life = make(Life, (*life[:2], life.errors + 1, *life[3:]))
         if life.errors >= self.errors:
             life = life.senescent("errors")
         return life, life.phase in (NASCENT, ACTIVE)
@@ -101,11 +100,8 @@ class Lifespan:
     def renew(self, life: Life, now: float, amount: int, forgive: bool) -> tuple[Life, bool]:
         if not self.renewable or life.phase in (APOPTOTIC, TERMINATED):
             return life, False
-        life = life._replace(
-            remaining=min(self.operations, life.remaining + amount),
-            errors=0 if forgive else life.errors,
-        )
-        life = self.check(life, now)[0]
+        left, errors = min(self.operations, life.remaining + amount), 0 if forgive else life.errors
+        life = self.check(make(Life, (left, life.phase, errors, *life[3:])), now)[0]
         return (self._started(life, now) if life.phase is SENESCENT else life), True
 
 

@@ -13,6 +13,7 @@ from operon_runtime.values import restore, save
 T = TypeVar("T")
 
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+_LARGEST = sys.float_info.max
 
 
 def whole(name: str, value: Any, least: int = 0) -> int:
@@ -26,10 +27,8 @@ def whole(name: str, value: Any, least: int = 0) -> int:
 
 def number(name: str, value: Any, most: float = math.inf) -> float:
     """`value` as a float, if it is finite and between 0 and `most`."""
-    if (
-        not ((type(value) is float and value < math.inf) or _finite(value))
-        or not 0 <= value <= most
-    ):
+    plain = type(value) in (float, int) and value <= _LARGEST
+    if not (plain or _finite(value)) or not 0 <= value <= most:
         span = "of at least 0" if most == math.inf else f"from 0 to {most:g}"
         raise ValueError(f"{name} must be a number {span}, not {value!r}")
     return float(value)
@@ -37,7 +36,12 @@ def number(name: str, value: Any, most: float = math.inf) -> float:
 
 def _finite(value: Any) -> bool:
     real = isinstance(value, Real) and not isinstance(value, bool)
-    return bool(real and abs(value) <= sys.float_info.max)
+    return bool(real and abs(value) <= _LARGEST)
+
+
+def one_of(kind: type[T], value: Any) -> T:
+    """`value` as a member of an enum. Calling an enum is slow even when given its own member."""
+    return value if type(value) is kind else kind(value)  # type: ignore[call-arg]
 
 
 def text(name: str, value: Any) -> str:
@@ -69,10 +73,12 @@ def decode(data: Any) -> Any:
     return restore(json.dumps(data), Any) if type(data) in (list, dict) else data
 
 
-def isolated(value: T) -> T:
+def isolated(value: Any) -> Any:
     """A copy that shares nothing mutable with `value`, so that no caller can edit a state."""
     if type(value) in ATOMS:
         return value
+    if type(value) is dict and ATOMS.issuperset(map(type, (*value, *value.values()))):
+        return value.copy()
     try:
         return copy.deepcopy(value)
     except RecursionError:

@@ -1,20 +1,16 @@
 """What a gate remembers: whether its members work, and what it has decided."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from enum import Enum
 from typing import Any, Literal, NamedTuple, Unpack
 
-from attrs import fields, has
-
 from operon_runtime.organelles.handle import Handle, Options, reads
-from operon_runtime.state.values import number, whole
+from operon_runtime.state.values import ATOMS, number, whole
 from operon_runtime.values import save
 
-from .verdicts import ActionProtein, ApprovalToken, Decided
+from .verdicts import Record
 
 CACHE_SIZE = 1000
-_ATOMS = frozenset({str, float, int, bool, type(None)})
 
 
 class Circuit(NamedTuple):
@@ -23,6 +19,9 @@ class Circuit(NamedTuple):
     mode: Literal["closed", "open", "half_open"] = "closed"
     failures: int = 0
     since: float = 0.0
+
+
+_CLOSED = Circuit()
 
 
 class CircuitBreaker(Handle[Circuit]):
@@ -41,7 +40,7 @@ class CircuitBreaker(Handle[Circuit]):
     ) -> None:
         self._threshold = whole("failure_threshold", failure_threshold, 1)
         self._recovery = number("recovery_timeout_seconds", recovery_timeout_seconds)
-        super().__init__(Circuit(), **options)
+        super().__init__(_CLOSED, **options)
 
     def _admit(self, state: Circuit, now: float) -> tuple[Circuit, bool]:
         if state.mode == "closed":
@@ -54,7 +53,7 @@ class CircuitBreaker(Handle[Circuit]):
         if state.mode == "open":  # News of a request from before it opened.
             after = state
         elif worked:
-            after = Circuit()
+            after = _CLOSED
         elif state.mode == "closed" and state.failures + 1 < self._threshold:
             after = Circuit("closed", state.failures + 1)
         else:
@@ -71,10 +70,10 @@ class CircuitBreaker(Handle[Circuit]):
 
     def reset(self) -> None:
         """Close, and forget the failures."""
-        self._apply(lambda state, now: (Circuit(), None))
+        self._apply(lambda state, now: (_CLOSED, None))
 
 
-Decisions = Mapping[str, tuple[float, Any]]
+Decisions = dict[str, tuple[float, Any]]
 
 
 def _key(request: Any) -> str | None:
@@ -87,15 +86,16 @@ def _key(request: Any) -> str | None:
 
 def _copied(value: Any) -> Any:
     """A deep copy. `deepcopy` alone takes longer over a decision's records than the gate does."""
-    if (cls := type(value)) in _ATOMS or isinstance(value, Enum):
-        return value
-    if cls in (ActionProtein, ApprovalToken) or (Decided in cls.__bases__ and has(cls)):
-        return cls(*[_copied(getattr(value, part.name)) for part in fields(cls)])
-    return {} if cls is dict and not value else deepcopy(value)
+    if Record in type(value).__bases__:
+        parts = vars(value).items()
+        return value._but(**{name: _copied(v) for name, v in parts if type(v) not in ATOMS})
+    if type(value) is dict and not value:
+        return {}
+    return value if isinstance(value, Enum) else deepcopy(value)
 
 
 def _keep(state: Decisions, now: float, key: str, decision: Any) -> tuple[Decisions, None]:
-    kept = dict(state)
+    kept = state.copy()
     kept.pop(key, None)
     kept[key] = now, decision
     if len(kept) > CACHE_SIZE:

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 from attrs import evolve, field, frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.compose import wired
-from operon_poly.diagram.machine import Recalled
+from operon_poly.diagram.machine import Recalled, describe
 from operon_poly.diagram.ports import Port, packed
 from operon_poly.diagram.regions import Result, attempt, case, one_value
 from operon_poly.diagram.steps import Box, as_diagram
@@ -60,10 +60,10 @@ class CascadeStage:
     required: bool = field(default=True, kw_only=True)
 
 
-Stages = tuple[CascadeStage, ...]
+Stages = dict[str, CascadeStage]
 
 
-@frozen
+@frozen(slots=False)
 class StageResult:
     """What one stage gave, or the `error` that says why it gave nothing."""
 
@@ -79,7 +79,7 @@ class StageResult:
         return self.status is BLOCKED or self.status is FAILED
 
 
-@frozen
+@frozen(slots=False)
 class CascadeResult:
     """A run of a cascade, truthy if a `success`. `blocked_at` is the first stage that spoilt it."""
 
@@ -95,26 +95,24 @@ class CascadeResult:
         return self.success
 
 
-class _Progress(NamedTuple):
-    """The value so far, and the stages that led to it, as a linked list."""
-
-    value: Any
-    latest: StageResult | None = None
-    earlier: "_Progress | None" = None
+_Progress = tuple[Any, bool, Any]
+"""The value so far, whether the cascade has halted, and the stages' results as a linked list."""
 
 
 def _predicate(answer: Any, name: str) -> ActionProtein:
     return stated(answer, name) or read_verdict(bool(answer), name)
 
 
-def _recovering(step: Diagram, on_error: Callable[[Exception], Any]) -> Diagram:
+def _recovering(
+    step: Diagram, on_error: Callable[[Exception], Any], final: Any = (Blocked, Fatal)
+) -> Diagram:
     """A pure function's exception reaches `on_error`. Of other steps', a journal has the text."""
     if type(step) is Box and not step.asynchronous:
 
         def recover(*values: Any) -> Any:
             try:
                 return step.call(*values)
-            except (Blocked, Fatal):
+            except final:
                 raise
             except Exception as error:
                 return on_error(error)
@@ -131,8 +129,12 @@ def _recovering(step: Diagram, on_error: Callable[[Exception], Any]) -> Diagram:
     return attempt(step) >> glue("on_error", replace)
 
 
-def _enforced(output: Any, verdict: ActionProtein) -> Any:
-    if verdict.action_type != "PERMIT":
+def _refuse(error: Exception) -> NoReturn:
+    raise Blocked(describe(error) or "refused") from error
+
+
+def _enforced(output: Any, answer: Any) -> Any:
+    if answer is not True and (verdict := _predicate(answer, "")).action_type != "PERMIT":
         raise Blocked(str(verdict.payload or "refused"))
     return output
 
@@ -150,9 +152,11 @@ def _work(stage: CascadeStage, parallel: bool) -> Diagram:
     if stage.checkpoint is None:
         return step
     check, output = as_diagram(stage.checkpoint), (Port("output", packed(step.outputs)),)
-    # A function is a predicate. What a model or a tool says must be a verdict.
-    read = _predicate if type(check) is Box else read_verdict
-    judge = asked(Member("checkpoint", check), output, read)
+    if type(check) is Box and not check.asynchronous and check.inputs:
+        judge = fitted(_recovering(check, _refuse, Fatal), output)
+    else:  # A function is a predicate. What a model or a tool says must be a verdict.
+        read = _predicate if type(check) is Box else read_verdict
+        judge = asked(Member("checkpoint", check), output, read)
     if step.loose:  # A region ends only when all of it has, so a refusal cuts no side step short.
         step = case(glue("whole", lambda _: True, step.inputs), {True: step})
     if len(step.outputs) != 1:
@@ -161,32 +165,36 @@ def _work(stage: CascadeStage, parallel: bool) -> Diagram:
 
 
 def _ended(stage: CascadeStage, result: Result) -> StageResult:
-    if result.ok:
+    if result.status == "done":
         return StageResult(stage.name, COMPLETED, result.value, "", stage.amplification)
     status = BLOCKED if result.status == "blocked" else FAILED if stage.required else SKIPPED
     return StageResult(stage.name, status, None, result.error)
 
 
+def _value(so_far: _Progress) -> Any:
+    if so_far[1]:
+        raise Blocked("an earlier stage stopped the cascade")
+    return so_far[0]
+
+
 def _link(stage: CascadeStage, work: Diagram, halts: bool) -> Diagram:
     """From the progress before a stage to that after it."""
 
-    def value(so_far: _Progress) -> Any:
-        if halts and so_far.latest and so_far.latest.stops:
-            raise Blocked("an earlier stage stopped the cascade")
-        return so_far.value
-
     def then(so_far: _Progress, result: Result) -> _Progress:
-        if halts and so_far.latest and so_far.latest.stops:
+        value, halted, earlier = so_far
+        if halted:
             return so_far
-        return _Progress(result.value if result.ok else so_far.value, _ended(stage, result), so_far)
+        if (ended := _ended(stage, result)).status is COMPLETED:
+            return ended.output, False, (ended, earlier)
+        return value, halts and ended.stops, (ended, earlier)
 
-    tried = attempt(glue("value", value) >> work)
+    tried = attempt(glue("value", _value) >> work)
     return wired((Port("value"),), (tried, [0]), (glue("then", then, 2), [0, 1]), name=stage.name)
 
 
 def _summary(results: Sequence[StageResult], output: Any, total: int, most: float) -> CascadeResult:
-    spoilt = next((result.stage_name for result in results if result.stops), None)
     gains = [result.amplification for result in results if result.status is COMPLETED]
+    spoilt = None if len(gains) == total else next((r.stage_name for r in results if r.stops), None)
     gain = min(math.prod(gains, start=1.0), most) if all(gains) else 0.0
     output = output if spoilt is None else None
     return CascadeResult(spoilt is None, output, len(gains), total, gain, (*results,), spoilt)
@@ -216,18 +224,19 @@ def cascade(
         return _summary(ended, [result.output for result in ended], total, most)
 
     def summary(end: _Progress) -> CascadeResult:
-        results, link = [], end
-        while link.latest and link.earlier:
-            results.append(link.latest)
-            link = link.earlier
-        return _summary(results[::-1], end.value, total, most)
+        (value, _, link), results = end, []
+        while link:
+            result, link = link
+            results.append(result)
+        return _summary(results[::-1], value, total, most)
 
     if parallel:
         fed = ((attempt(work).named(stage.name), [0]) for stage, work in works)
         listing = glue("summary", listed, total, CascadeResult)
         return wired(ports, *fed, (listing, range(1, total + 1)), name=name)
     links = (_link(stage, work, halt_on_failure) for stage, work in works)
-    nodes = glue("start", _Progress), *links, glue("summary", summary, 1, CascadeResult)
+    start = glue("start", lambda value: (value, False, None))
+    nodes = start, *links, glue("summary", summary, 1, CascadeResult)
     return wired(ports, *((node, [wire]) for wire, node in enumerate(nodes)), name=name)
 
 
@@ -244,7 +253,7 @@ class Cascade(Handle[Stages], Topology[CascadeResult]):
         *,
         silent: bool = False,
     ) -> None:
-        super().__init__((), silent=silent)
+        super().__init__({}, silent=silent)
         self.name = name
         self._build = partial(
             cascade,
@@ -265,38 +274,35 @@ class Cascade(Handle[Stages], Topology[CascadeResult]):
             raise WiringError(f"A stage is a CascadeStage(name, processor), not {stage!r:.80}")
 
         def insert(stages: Stages, now: float) -> tuple[Stages, Self]:
-            if any(known.name == stage.name for known in stages):
+            if stage.name in stages:
                 raise WiringError(f"{self.name} already has a stage named {stage.name}.")
-            return (*stages[:index], stage, *stages[index:]), self
+            if index >= len(stages):
+                return stages | {stage.name: stage}, self
+            return dict([*stages.items()][:index]) | {stage.name: stage} | stages, self
 
         return self._apply(insert)
 
     def remove_stage(self, name: str) -> bool:
         """Remove a stage. False if there is none of that name."""
+        return self._apply(lambda was, _: ({k: was[k] for k in was if k != name}, name in was))
 
-        def remove(stages: Stages, now: float) -> tuple[Stages, bool]:
-            kept = tuple(stage for stage in stages if stage.name != name)
-            return kept, len(kept) < len(stages)
-
-        return self._apply(remove)
-
-    def _diagram(self, parallel: bool) -> Diagram[CascadeResult]:
+    def _today(self, parallel: bool) -> Diagram[CascadeResult]:
         stages, built = self.state, self._built.get(parallel)
         if built is None or built[0] is not stages:
-            built = self._built[parallel] = stages, self._build(stages, parallel=parallel)
+            built = self._built[parallel] = stages, self._build(stages.values(), parallel=parallel)
         return built[1]
 
     @property
     def diagram(self) -> Diagram[CascadeResult]:
         """Today's stages, in a row."""
-        return self._diagram(False)
+        return self._today(False)
 
     async def arun(self, request: Any, /, **options: Unpack[running.Options]) -> CascadeResult:
         return self._told(await super().arun(request, **options))
 
     def run_parallel(self, value: Any, /, **options: Unpack[running.Options]) -> CascadeResult:
         """Give every stage the same input, at once. The output is the list of theirs."""
-        return self._told(running.run(self._diagram(True), value, **options).value)
+        return self._told(running.run(self._today(True), value, **options).value)
 
     def _told(self, result: CascadeResult) -> CascadeResult:
         for stage in result.stage_results if self._on_stage else ():

@@ -6,9 +6,8 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, Unpack
-
-from attrs import field, frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.compose import wired
@@ -27,27 +26,22 @@ def _finite(value: Any) -> float:
     return float(value)
 
 
-@frozen
-class _Law:
-    setpoint: float = field(converter=_finite)
-    gain: float
-    damping: float
-    min_correction: float
-    max_correction: float
+def _law(
+    setpoint: float, gain: float, damping: float, least: float, most: float
+) -> Callable[[float, float, float], tuple[float, float]]:
+    """The pure step from the previous error and a measurement to this error and the correction."""
+    setpoint, gain, damping = _finite(setpoint), number("gain", gain), number("damping", damping)
+    if not most >= number("min_correction", least):
+        raise ValueError("max_correction must be at least min_correction")
 
-    def __attrs_post_init__(self) -> None:
-        for name in ("gain", "damping", "min_correction"):
-            number(name, getattr(self, name))
-        if not self.max_correction >= self.min_correction:
-            raise ValueError("max_correction must be at least min_correction")
+    def step(previous: float, now: float, value: float) -> tuple[float, float]:
+        error = setpoint - _finite(value)
+        correction = gain * error - damping * (error - previous)
+        if (size := abs(correction)) > most:
+            return error, math.copysign(most, correction)
+        return error, 0.0 if size < least else correction
 
-    def step(self, previous: float, now: float, value: float) -> tuple[float, float]:
-        """From the previous error and a measurement, this error and the correction."""
-        error = self.setpoint - _finite(value)
-        correction = self.gain * error - self.damping * (error - previous)
-        if abs(correction) < self.min_correction:
-            return error, 0.0
-        return error, math.copysign(min(abs(correction), self.max_correction), correction)
+    return step
 
 
 class _Round(NamedTuple):
@@ -72,10 +66,10 @@ def negative_feedback(
     `plant` is any step from a setting to a measurement that rises with it. If none comes within
     `tolerance` in `max_iterations` rounds, the run is exhausted.
     """
-    law, close = _Law(setpoint, gain, damping, 0, max_correction), number("tolerance", tolerance)
+    law, close = _law(setpoint, gain, damping, 0, max_correction), number("tolerance", tolerance)
 
     def correct(last: _Round, measured: float) -> _Round:
-        error, correction = law.step(last.error, 0, measured)
+        error, correction = law(last.error, 0, measured)
         return _Round(last.following + correction, last.following, error)
 
     setting = (Port("setting", float),)
@@ -104,23 +98,22 @@ class NegativeFeedbackLoop(Handle[float], Topology[float]):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(0.0, **options)
-        self._law = _Law(setpoint, gain, damping, min_correction, max_correction)
-        self._on_correction = on_correction
-        self._diagram = self.step("apply")
+        self._law = _law(setpoint, gain, damping, min_correction, max_correction)
+        self._setpoint, self._on_correction = float(setpoint), on_correction
 
-    @property
+    @cached_property
     def diagram(self) -> Diagram[float]:
         """`apply`, as a step."""
-        return self._diagram
+        return self.step("apply")
 
     @property
     def setpoint(self) -> float:
         """The value that it pulls towards."""
-        return self._law.setpoint
+        return self._setpoint
 
     def measure(self, value: float) -> float:
         """The correction for a measurement."""
-        if correction := self._apply(self._law.step, value):
+        if (correction := self._apply(self._law, value)) and self._on_correction:
             self._notify(self._on_correction, correction)
         return correction
 

@@ -10,7 +10,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, Unpack
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.compose import wired
@@ -21,16 +21,10 @@ from operon_runtime.asking import ask
 from operon_runtime.organelles.handle import Handle, Options, reads
 from operon_runtime.state.metabolism import ATP_Store
 
+from . import verdicts
 from .breaker import CircuitBreaker, DecisionCache
 from .parts import Member, Part, Topology, asked, glue, member, reads_of, request_port
-from .verdicts import (
-    ActionProtein,
-    ApprovalToken,
-    Decided,
-    read_proposal,
-    read_verdict,
-    request_hash,
-)
+from .verdicts import ActionProtein, ApprovalToken, Decided, Record, read_proposal, read_verdict
 
 _EXECUTOR = (
     "Say how you would carry out the user's request. Answer 'EXECUTE: ' and then your plan, "
@@ -53,8 +47,8 @@ class GateLogic(Enum):
     ASSESSOR_PRIORITY = "assessor_priority"
 
 
-@frozen
-class LoopResult(Decided):
+@frozen(slots=False)
+class LoopResult(Decided, Record):
     """A gate's decision on `subject`: the candidate if the assessor saw one, or else the request.
 
     `action` is SUCCESS, BLOCKED, FAILURE, SKIPPED, ERROR or CIRCUIT_OPEN.
@@ -121,8 +115,8 @@ def _sealed(reviewed: bool, request: Any, result: LoopResult) -> LoopResult:
     assert executor is not None and assessor is not None
     if result.success and assessor.action_type == "PERMIT":
         issuer, reason = str(assessor.source_agent), str(assessor.payload or "")
-        token = ApprovalToken(request_hash(request), issuer, reason, assessor.confidence)
-    return evolve(result, subject=executor.payload if reviewed else request, approval_token=token)
+        token = ApprovalToken(verdicts.request_hash(request), issuer, reason, assessor.confidence)
+    return result._but(subject=executor.payload if reviewed else request, approval_token=token)
 
 
 def _actions(result: LoopResult) -> set[str]:
@@ -188,7 +182,7 @@ def _cached(cache: DecisionCache, inner: Diagram) -> Diagram:
     choose = case(
         glue("known", lambda _, hit: hit is not None, both),
         {
-            True: glue("reuse", lambda _, hit: evolve(hit, cached=True), both, LoopResult),
+            True: glue("reuse", lambda _, hit: hit._but(cached=True), both, LoopResult),
             False: wired(both, (_noting(inner, keep, [0, 1]), [0])),
         },
     )
@@ -270,17 +264,12 @@ class CoherentFeedForwardLoop(Handle[dict[str, int]], Topology[LoopResult]):
         )
         self._diagram = judged >> self.step("record")
 
-    @property
-    def diagram(self) -> Diagram[LoopResult]:
-        """The gate, and then `record`."""
-        return self._diagram
-
     def record(self, result: LoopResult) -> LoopResult:
         """Count a decision, date its token and call the callback."""
         seen = (result.action, "cached") if result.cached else (result.action,)
         now = self._apply(lambda was, now: (was | {key: was.get(key, 0) + 1 for key in seen}, now))
         if token := result.approval_token:
-            result = evolve(result, approval_token=evolve(token, timestamp=now))
+            result = result._but(approval_token=token._but(timestamp=now))
         self._notify(self._on_permit if result.success else self._on_block, result)
         return result
 

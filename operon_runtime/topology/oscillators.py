@@ -21,6 +21,7 @@ from operon_poly.certify.certificate import certify
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.compose import Graph, Node, then
 from operon_poly.diagram.machine import describe
+from operon_poly.diagram.steps import Box
 from operon_poly.errors import WiringError
 from operon_runtime import running
 from operon_runtime.errors import Uncertified
@@ -138,15 +139,16 @@ class Oscillator(Handle[Rhythm]):
         if not isinstance(phase, OscillatorPhase):
             raise WiringError(f"A phase is an OscillatorPhase(name, seconds), not {phase!r:.80}")
         action = None if phase.action is None else _action(phase)
-        if action and not (certificate := certify(action)).holds:
-            raise Uncertified(certificate)
+        # A box with no inputs has nothing to violate.
+        if action and type(action.parts[0]) is not Box and not (found := certify(action)).holds:
+            raise Uncertified(found)
 
         def lengthen(state: Rhythm, now: float) -> tuple[Rhythm, None]:
             if state.mode != "stopped":
                 raise WiringError("Stop the oscillator before adding a phase.")
-            self._actions = (*self._actions[: len(self.phases)], action)
+            self._actions = (*self._actions[: (count := len(self.phases))], action)
             self.phases += (phase,)
-            return state._replace(durations=tuple(p.duration_seconds for p in self.phases)), None
+            return Rhythm((*state.durations[:count], phase.duration_seconds), *state[1:]), None
 
         self._apply(lengthen)
         return self

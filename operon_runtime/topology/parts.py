@@ -141,7 +141,7 @@ def asked(who: Member, ports: Ports, read: Reader, budget: ATP_Store | None = No
     approves = bool(last) and all(i >= 0 and type(flat.steps[i].diagram) is Approve for i in last)
 
     def heard(result: Result) -> ActionProtein:
-        if not result.ok:
+        if result.status != "done":
             action = "BLOCK" if result.status == "blocked" else "FAILURE"
             return ActionProtein(action, result.error, 1.0, name)
         if approves:  # An approval gives the request back, and that is not for reading.
@@ -172,12 +172,13 @@ def checked_store(budget: Any) -> ATP_Store:
 class Topology(Generic[T]):
     """A class that builds a `diagram` and runs it."""
 
+    _diagram: Diagram[T]
     _stock_models = False  # Whether it has model steps that the caller did not write.
 
     @property
     def diagram(self) -> Diagram[T]:
         """What `run` runs."""
-        raise NotImplementedError
+        return self._diagram
 
     @cached_property
     def _stock_provider(self) -> Provider:

@@ -7,10 +7,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack
 
-from attrs import evolve, frozen
+from attrs import frozen
 from rpds import HashTrieMap
 
 from operon_poly.diagram.base import Diagram
@@ -18,14 +19,13 @@ from operon_poly.diagram.compose import wired
 from operon_poly.diagram.ports import Port, packed
 from operon_poly.diagram.vote import Vote
 from operon_poly.errors import WiringError
-from operon_runtime import running
 from operon_runtime.asking import ask
 from operon_runtime.organelles.handle import Handle, Options, reads
 from operon_runtime.state.metabolism import ATP_Store
 from operon_runtime.state.values import number, whole
 
 from .parts import Member, Part, Parts, Topology, asked, glue, member, members, request_port
-from .verdicts import ActionProtein, Decided, read_verdict
+from .verdicts import ActionProtein, Decided, Record, read_verdict
 from .voting import UNSURE, Force, Rule, VoteType, VotingStrategy
 
 _VOTER = (
@@ -36,7 +36,7 @@ PERMIT, BLOCK, ABSTAIN, DEFER = VoteType
 _VOTES = dict(VoteType.__members__)
 
 
-@frozen
+@frozen(slots=False)
 class Ballot:
     """One voter's vote. `weight` includes its reliability, and not its `confidence`."""
 
@@ -47,8 +47,8 @@ class Ballot:
     reasoning: str
 
 
-@frozen
-class QuorumResult(Decided):
+@frozen(slots=False)
+class QuorumResult(Decided, Record):
     """A quorum's decision on `subject`. `reached` means that it is PERMIT.
 
     `weighted_score` is the permits' share under the strategy, and `confidence_score` says how
@@ -124,26 +124,29 @@ def _tally(rule: Rule, min_voters: int, *answers: ActionProtein) -> QuorumResult
     return QuorumResult(decision, tuple(ballots), support, agreement, rule.threshold, rule.strategy)
 
 
-def _assembled(
-    voters: Sequence[Member], rule: Rule, min_voters: int, budget: ATP_Store | None, name: str
-) -> Diagram[QuorumResult]:
-    ports = (request_port(port for voter in voters for port in voter.step.inputs[:1]),)
+def _assembler(
+    voters: Sequence[Member], min_voters: int, budget: ATP_Store | None, name: str
+) -> Callable[[Rule], Diagram[QuorumResult]]:
+    """From a rule to the quorum. The voters are wired once, however often their weights change."""
+    if not voters:
+        raise WiringError("A quorum needs at least one voter.")
+    ports, count = (
+        (request_port(p for voter in voters for p in voter.step.inputs[:1]),),
+        len(voters),
+    )
+    polled = [(asked(voter, ports, read_verdict, budget), [0]) for voter in voters]
     # An answer of one of these types carries no confidence of its own, so it has full force.
     floors = [float(packed(voter.step.outputs) in (bool, str, VoteType)) for voter in voters]
-    tally: Diagram = Vote(
-        partial(_tally, rule, min_voters),
-        f"{rule.strategy.value}_vote",
-        tuple(Port(f"vote_{index}", ActionProtein) for index in range(len(voters))),
-        (Port("result", QuorumResult),),
-        *rule.margin(floors),
-    )
-    about = glue("seal", lambda request, result: evolve(result, subject=request), 2, QuorumResult)
-    return wired(
-        ports,
-        *((asked(voter, ports, read_verdict, budget), [0]) for voter in voters),
-        (tally, range(1, len(voters) + 1)),
-        (about, [0, len(voters) + 1]),
-    ).named(name, "Put a request to a vote.")
+    votes = tuple(Port(f"vote_{index}", ActionProtein) for index in range(count))
+    seal = glue("seal", lambda request, result: result._but(subject=request), 2, QuorumResult)
+
+    def assembled(rule: Rule) -> Diagram[QuorumResult]:
+        tally, title = partial(_tally, rule, min_voters), f"{rule.strategy.value}_vote"
+        vote: Diagram = Vote(tally, title, votes, seal.outputs, *rule.margin(floors))
+        whole = wired(ports, *polled, (vote, range(1, count + 1)), (seal, [0, count + 1]))
+        return whole.named(name, "Put a request to a vote.")
+
+    return assembled
 
 
 def quorum(
@@ -162,14 +165,12 @@ def quorum(
     `voters` is a list of steps, or a dict of them by name. One that fails, or that `budget`
     cannot pay, abstains. `threshold` is a share, a count for THRESHOLD, or f for BYZANTINE.
     """
-    if not (panel := members(voters, timeout_seconds)):
-        raise WiringError("A quorum needs at least one voter.")
-    weights = weights or {}
+    panel, weights = members(voters, timeout_seconds), weights or {}
+    assembled = _assembler(panel, whole("min_voters", min_voters, 1), budget, name)
     if unknown := weights.keys() - {voter.name for voter in panel}:
         raise WiringError(f"weights names {', '.join(sorted(unknown))}, which is no voter.")
     shares = [number("A weight", weights.get(voter.name, 1.0)) for voter in panel]
-    rule = Rule.of(VotingStrategy(strategy), threshold, shares)
-    return _assembled(panel, rule, whole("min_voters", min_voters, 1), budget, name)
+    return assembled(Rule.of(VotingStrategy(strategy), threshold, shares))
 
 
 class Standing(NamedTuple):
@@ -184,6 +185,9 @@ class Standing(NamedTuple):
         return self.correct / self.graded if self.graded else 1.0
 
 
+_NEW, _NAME = Standing(), itemgetter(0)
+
+
 class Colony(NamedTuple):
     """The voters, their standings by name, and the votes that wait to be graded."""
 
@@ -192,20 +196,21 @@ class Colony(NamedTuple):
     latest: tuple[Ballot, ...] = ()
 
     def standing(self, name: str) -> Standing:
-        return self.standings.get(name, Standing())
+        return self.standings.get(name) or _NEW
+
+    def has(self, name: str) -> bool:
+        return name in map(_NAME, self.voters)
 
     def weighed(self, name: str, weight: float) -> "Colony":
-        standing = self.standing(name)._replace(weight=weight)
-        return self._replace(standings=self.standings.insert(name, standing))
+        standing = Standing(weight, *self.standing(name)[1:])
+        return Colony(self.voters, self.standings.insert(name, standing), self.latest)
 
     def graded(self, marks: Mapping[str, bool]) -> "Colony":
-        if unknown := marks.keys() - {voter.name for voter in self.voters}:
-            raise KeyError(f"No voter is named {', '.join(unknown)}")
         changed = self.standings
         for name, right in marks.items():
             weight, correct, graded = self.standing(name)
             changed = changed.insert(name, Standing(weight, correct + bool(right), graded + 1))
-        return self._replace(standings=changed)
+        return Colony(self.voters, changed, self.latest)
 
 
 class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
@@ -241,41 +246,37 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
         elif len(panel := members(voters, timeout_seconds)) != n_agents and n_agents is not None:
             raise ValueError(f"n_agents is {n_agents}, and there are {len(panel)} voters")
         super().__init__(Colony(tuple(panel)), **options)
-        self._built: tuple[Any, Any, Diagram] | None = None
+        self._built: tuple[Any, ...] = (None,) * 5
         if panel:
-            self._build(self.state)
+            _ = self.diagram  # A voter or a rule that cannot work is refused here.
 
     def _stock(self, name: str) -> Member:
         self._stock_models = True
         return Member(name, ask("{{request}}", system=_VOTER, name=name))
 
-    def _build(self, state: Colony) -> Diagram:
-        if not state.voters:
-            raise WiringError("A quorum needs at least one voter. Call add_agent.")
-        standings = (state.standing(voter.name) for voter in state.voters)
-        rule = self._rule([s.weight * (s.reliability if self._tracking else 1) for s in standings])
-        voted = _assembled(state.voters, rule, self._min_voters, self.budget, "quorum")
-        self._built = state.voters, state.standings, (built := voted >> self.step("record"))
-        return built
-
     @property
     def diagram(self) -> Diagram[QuorumResult]:
         """The quorum with today's voters and weights, and then `record`."""
-        state, built = self.state, self._built
-        if built and built[0] is state.voters and built[1] is state.standings:
-            return built[2]
-        return self._build(state)
+        state, (voters, standings, assembled, weights, built) = self.state, self._built
+        if voters is not state.voters:
+            assembled = _assembler(state.voters, self._min_voters, self.budget, "quorum")
+            standings = weights = None
+        if standings is not state.standings:
+            found = (state.standing(voter.name) for voter in state.voters)
+            today = [s.weight * (s.reliability if self._tracking else 1) for s in found]
+            if today != weights:
+                built = assembled(self._rule(today)) >> self.step("record")
+            self._built = state.voters, state.standings, assembled, today, built
+        return built  # type: ignore[no-any-return]
 
-    def run_vote(self, request: Any, /, **options: Unpack[running.Options]) -> QuorumResult:
-        """Put a request to the vote, with `run`'s options."""
-        return self.run(request, **options)
+    run_vote = Topology.run
 
     def _change(self, change: Callable[[Colony], Colony]) -> None:
         self._apply(lambda state, now: (change(state), None))
 
     def record(self, result: QuorumResult) -> QuorumResult:
         """Keep a decision's votes for grading, and call the callback."""
-        self._change(lambda state: state._replace(latest=result.votes))
+        self._apply(lambda state, now: (Colony(*state[:2], result.votes), None))
         self._notify(self._callbacks[result.reached], result)
         return result
 
@@ -285,7 +286,7 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
         added = self._stock(name) if voter is None else member(voter, name, self._timeout)
 
         def add(state: Colony) -> Colony:
-            if any(known.name == name for known in state.voters):
+            if state.has(name):
                 raise ValueError(f"There is already a voter named {name}")
             state = state._replace(voters=(*state.voters, added))
             return state if share is None else state.weighed(name, share)
@@ -298,9 +299,7 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
         def remove(state: Colony, now: float) -> tuple[Colony, bool]:
             voters = tuple(voter for voter in state.voters if voter.name != name)
             latest = tuple(ballot for ballot in state.latest if ballot.agent_id != name)
-            return Colony(voters, state.standings.discard(name), latest), len(voters) < len(
-                state.voters
-            )
+            return Colony(voters, state.standings.discard(name), latest), state.has(name)
 
         return self._apply(remove)
 
@@ -308,12 +307,14 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
         """Weigh the voter of that name, now or once it is added. True if it is there already."""
         share = number("weight", weight)
         self._change(lambda state: state.weighed(name, share))
-        if not (present := any(voter.name == name for voter in self.state.voters)):
+        if not (present := self.state.has(name)):
             self._log("No voter is named %s yet. Its weight applies once it is added", name)
         return present
 
     def update_reliability(self, name: str, was_correct: bool) -> None:
         """Grade one vote of one voter."""
+        if not self.state.has(name):
+            raise KeyError(f"No voter is named {name}")
         self._change(lambda state: state.graded({name: was_correct}))
 
     def update_all_reliability(self, right_decision: VoteType | str) -> None:

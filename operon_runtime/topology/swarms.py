@@ -210,8 +210,3 @@ class MetabolicSwarm(Topology[SwarmResult]):
     def __init__(self, workers: Parts, verifier: Part, budget: ATP_Store, **options: Any) -> None:
         self.budget = budget
         self._diagram = metabolic_swarm(workers, verifier, budget, **options)
-
-    @property
-    def diagram(self) -> Diagram[SwarmResult]:
-        """The swarm."""
-        return self._diagram

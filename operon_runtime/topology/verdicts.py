@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from attrs import field, frozen
 
@@ -28,7 +28,7 @@ _UPPER, _ANY_CASE = re.compile(_LABEL), re.compile(_LABEL, re.IGNORECASE | re.AS
 
 
 def _action(value: Any) -> str:
-    name = value.name if isinstance(value, Enum) else value
+    name = value.name if type(value) is not str and isinstance(value, Enum) else value
     if name not in ACTIONS:
         raise ValueError(f"An action is one of {', '.join(ACTIONS)}, not {value!r:.80}")
     return str(name)
@@ -40,8 +40,17 @@ def _confidence(value: float) -> float:
     return float(value)
 
 
-@frozen
-class ActionProtein:
+class Record:
+    """A frozen value that a topology makes at every run. `evolve` would take most of that run."""
+
+    def _but(self, **changes: Any) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **changes)
+        return twin
+
+
+@frozen(slots=False)
+class ActionProtein(Record):
     """A step's answer: one of `ACTIONS`, with its result or its reason as the `payload`."""
 
     action_type: str = field(converter=_action)
@@ -69,8 +78,8 @@ def request_hash(request: Any) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
-@frozen
-class ApprovalToken:
+@frozen(slots=False)
+class ApprovalToken(Record):
     """A record that `issuer` permitted one request. It is unsigned, and raises no wire's label."""
 
     request_hash: str
@@ -102,17 +111,16 @@ class Decided:
 
 def stated(answer: Any, source: str | None = None, *, judge: bool = True) -> ActionProtein | None:
     """The action that an answer states by its type or by an opening label, if it does."""
-    if isinstance(answer, Decided):
-        answer = answer.verdict
-    if isinstance(answer, ActionProtein):
-        source = source or answer.source_agent
-        return ActionProtein(
-            answer.action_type, answer.payload, answer.confidence, source, answer.metadata
-        )
-    if isinstance(answer, Verdict):
-        return ActionProtein(answer.decision, answer.reason, answer.confidence, source)
-    if judge and isinstance(answer, Enum):
-        answer = "DEFER" if answer.name == "ABSTAIN" else answer.name
+    if type(answer) is not str:
+        if isinstance(answer, Decided):
+            answer = answer.verdict
+        if isinstance(answer, ActionProtein):
+            said = answer.action_type, answer.payload, answer.confidence
+            return ActionProtein(*said, source or answer.source_agent, answer.metadata)
+        if isinstance(answer, Verdict):
+            return ActionProtein(answer.decision, answer.reason, answer.confidence, source)
+        if judge and isinstance(answer, Enum):
+            answer = "DEFER" if answer.name == "ABSTAIN" else answer.name
     if isinstance(answer, str) and (label := (_ANY_CASE if judge else _UPPER).match(answer)):
         return ActionProtein(label[2].upper(), answer[label.end() :].strip(), 1.0, source)
     return None
@@ -127,13 +135,9 @@ def read_proposal(answer: Any, source: str | None = None) -> ActionProtein:
     """A worker's answer that counts as consent. `False`, None and the unscripted mock give none."""
     if answer is False:
         return ActionProtein("BLOCK", "", 1.0, source)
-    if answer is None or _unscripted(answer):
+    if answer is None or (isinstance(answer, str) and UNSCRIPTED in answer):
         return ActionProtein("UNKNOWN", answer, 1.0, source)
     return read_answer(answer, source)
-
-
-def _unscripted(answer: Any) -> bool:
-    return isinstance(answer, str) and UNSCRIPTED in answer
 
 
 def read_verdict(answer: Any, source: str | None = None) -> ActionProtein:

@@ -180,3 +180,12 @@ def test_killed_processes_that_share_files_lose_nothing(tmp_path):
             history = memory.history(name)
             assert [fact.value for fact in history][: count + 1] == list(range(count + 1))
             assert [fact for fact in history if fact.recorded_to is None] == history[-1:]
+
+
+def test_facts_outlive_the_deletion_of_another(path):
+    load(path, "facts")
+    sql(path, "DELETE FROM records WHERE id = CAST('fact-1' AS BLOB)")
+    with BiTemporalMemory(path) as memory:
+        assert [d.location for d in DNARepair().scan_memory(memory)] == ["fact:fact-2"]
+        assert memory.correct_fact("fact-2", 0, recorded_from=day(9)).new_fact.fact_id == "fact-3"
+        assert [fact.recorded_to for fact in memory.history()] == [day(9), None]

@@ -1,6 +1,6 @@
 import pytest
 
-from operon_poly import IntegrityLabel, WiringError, diagram
+from operon_poly import Blocked, IntegrityLabel, WiringError, diagram
 from operon_runtime import MockProvider, ask, tool
 from operon_runtime.topology import Cascade, CascadeStage, Oscillator
 
@@ -32,3 +32,15 @@ def test_a_bare_function_is_no_stage_and_no_phase():
         Cascade().add_stage(str)
     with pytest.raises(WiringError, match="A phase is"):
         Oscillator().add_phase(str)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"), [(KeyError("k"), "KeyError: 'k'"), (Blocked(""), "refused")]
+)
+def test_a_checkpoint_that_raises_blocks_even_an_optional_stage(error, reason):
+    def check(value):
+        raise error
+
+    stage = CascadeStage("a", str, checkpoint=check, on_error=str, required=False)
+    result = Cascade().add_stage(stage).run(1)
+    assert (result.blocked_at, result.stage_results[0].error) == ("a", reason)
