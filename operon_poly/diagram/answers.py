@@ -157,7 +157,7 @@ class Answers:
         require_known(given, steps)
         self._failures = failures
         self._kinds: dict[int, int] = {}
-        self._alike: dict[int, list[Diagram]] = {}
+        self._alike: dict[int, dict[Hashable, Diagram]] = {}
         self._given = {
             k: v if callable(v) else _listed(v, Any, _option(k)) for k, v in given.items()
         }
@@ -165,7 +165,9 @@ class Answers:
         for step in steps:
             kind = numbers.setdefault((step.kind, identity_of(declared(step))), len(numbers))
             self._kinds[id(step)] = kind
-            self._alike.setdefault(kind, []).append(step)
+            # Only those that may be answered differently, since a long diagram has many alike.
+            own = step.name in given and step.name, *(id(port.type) for port in step.outputs)
+            self._alike.setdefault(kind, {}).setdefault(own, step)
 
     def kind(self, step: Diagram) -> int:
         """A number that two steps share if the world cannot tell them apart."""
@@ -173,7 +175,7 @@ class Answers:
 
     def replies(self, step: Diagram, args: Sequence[Any]) -> list[Any]:
         """What the world may say to `step`."""
-        alike, replies = self._alike[self.kind(step)], []
+        alike, replies = self._alike[self.kind(step)].values(), []
         for name in dict.fromkeys(other.name for other in alike if other.name in self._given):
             given = self._given[name]
             given = given(*args) if callable(given) and not is_annotation(given) else given

@@ -9,49 +9,68 @@
 (None, 7)
 """
 
+from array import array
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 from attrs import define, evolve
 
 from .base import Diagram
 from .machine import Frame, Machine, Request, Scope, Visit
-from .regions import Result, Unfolding, Values
+from .regions import Loop, Result, Values
 from .transcript import fresh
 
 
 @define(eq=False)
 class _Resumable:
-    """A region's generator. The first copy to go on takes it, and others work it out again."""
+    """A region's generator, worked out again from its start, or a loop's from its last round."""
 
-    unfold: Callable[[Values], Unfolding]
-    args: Values
-    unused: list[Unfolding]
-    earlier: Any = None
-    """What it was sent before `last`, as nested pairs."""
-    last: Any = None
+    region: Any
+    start: tuple[Any, ...]
+    sent: list[Any]
 
     def send(self, results: Any) -> Any:
-        if self.unused:
-            generator = self.unused.pop()
-        else:
-            generator, sent, earlier = self.unfold(self.args), [self.last], self.earlier
-            while earlier:
-                earlier, value = earlier
-                sent.append(value)
-            deque(map(generator.send, reversed(sent)), 0)
-        self.unused, self.earlier, self.last = [generator], (self.earlier, self.last), results
-        return generator.send(results)
+        self.sent.append(results)
+        generator = self.region.unfold(*self.start)
+        return [generator.send(sent) for sent in self.sent][-1]
+
+
+@define(eq=False)
+class Slots:
+    """A pass's slots, kept by wire, so that a copy costs only as much as the live values."""
+
+    wires: list[int]
+    values: dict[int, Any]
+    readers: dict[int, int]
+
+    def __getitem__(self, span: slice) -> list[Any]:
+        return list(map(self.values.get, self.wires[span]))
+
+    def __setitem__(self, at: int | slice, value: Any) -> None:
+        if isinstance(at, slice):
+            for wire in filter(self.values.__contains__, self.wires[at]):
+                self.readers[wire] -= 1
+                if not self.readers[wire]:
+                    del self.values[wire], self.readers[wire]
+        elif value is not None:
+            self.values[wire := self.wires[at]] = value
+            self.readers[wire] = self.readers.get(wire, 0) + 1
 
 
 class Forking(Machine):
     """A `Machine` whose forks have their own copies of plain data, and share other values."""
 
     def _enter(self, body: Diagram, args: Values, visit: Any, *place: Any) -> None:
-        if visit and not isinstance(visit.unfolding, _Resumable):
-            visit.unfolding = _Resumable(visit.op.call, visit.args, [visit.unfolding])
         super()._enter(body, args, visit, *place)
+        frame: Any = self._work[-1][0]
+        slots = Slots([wire for op in frame.plan.ops for wire in op.step.sources], {}, {})
+        for at, value in enumerate(frame.slots):
+            slots[at] = value
+        frame.slots, frame.waiting = slots, array("I", frame.waiting)
+        if visit and type(region := visit.op.step.diagram) is Loop and type(frame.label) is int:
+            visit.unfolding = _Resumable(region, (args, frame.label), [None])
+        elif visit and type(visit.unfolding) is not _Resumable:
+            visit.unfolding = _Resumable(region, (visit.args,), [None])
 
     def fork(self) -> "Forking":
         """A machine in the same state, which goes its own way."""
@@ -68,12 +87,16 @@ class Forking(Machine):
                 new = copies[id(old)] = object.__new__(cls)
                 for name in vars(old) if cls is Forking else cls.__slots__:
                     if type(part := getattr(old, name)) not in _SHARED and name not in _FIXED:
-                        part = part.copy() if name == "waiting" else copied(part)
+                        part = copied(part)
                     setattr(new, name, part)
             elif cls is dict:
                 new = {copied(k) if type(k) in _PARTS else k: copied(v) for k, v in old.items()}
+            elif cls is Slots:
+                new = Slots(old.wires, copied(old.values), old.readers.copy())
             elif cls is _Resumable:
-                new = cls(old.unfold, copied(old.args), old.unused, old.earlier, copied(old.last))
+                new = cls(old.region, copied(old.start), copied(old.sent))
+            elif cls is array:
+                new = old[:]
             else:
                 new = evolve(old, value=copied(old.value)) if cls is Result else fresh(old)
             copies[id(old)] = new

@@ -12,7 +12,7 @@ in_stock: str·y²
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve, field, frozen
 
@@ -20,7 +20,7 @@ from ..coalgebra import Coalgebra
 from ..polynomial import Poly
 from .answers import Answers, effects, input_rows
 from .base import Diagram, Layout
-from .forking import Forking
+from .forking import Forking, Slots
 from .machine import End, Frame, Machine, Request, Visit
 from .ports import packed
 from .transcript import Exchange, ending, fresh, identity_of, respond
@@ -128,7 +128,7 @@ class _States:
 
         def place(frame: Frame) -> int:
             if frame not in places:
-                held: list[Any] = [(n, v) for n, v in enumerate(frame.slots) if v is not None]
+                held: list[Any] = sorted(cast(Slots, frame.slots).values.items())
                 places[frame] = -1
                 if around := frame.visit:
                     if around not in regions:
