@@ -165,8 +165,10 @@ class Budget(Ledger):
     ) -> None:
         super().__init__()
         for name, limit in (("calls", calls), ("tokens", tokens), ("usd", usd)):
-            number = isinstance(limit, Number) and not isinstance(limit, bool)
-            if limit is not None and not (number and 0 <= limit < math.inf):
+            if limit is None:
+                continue
+            number = type(limit) is int or (isinstance(limit, Number) and type(limit) is not bool)
+            if not (number and 0 <= limit < math.inf):
                 raise ValueError(f"Budget({name}=...) must be a number, 0 or more, not {limit!r}.")
         self.calls, self.tokens, self.usd = calls, tokens, None if usd is None else float(usd)
         self.needs_price = usd is not None

@@ -119,7 +119,6 @@ class Run:
         self.stragglers: dict[Request, threads.Job] = {}
         self._tasks: dict[Request, asyncio.Task[None]] = {}
         self._owns_loop = parent is None and threads.owns_loop()
-        self._slots: threads.Slots | None = None
         self._crash: BaseException | None = None
         self._quiet: asyncio.Future[None] | None = None
 
@@ -230,7 +229,7 @@ class Run:
         while True:
             step = request.effect
             try:
-                if type(step) is Tool and not step.asynchronous:
+                if type(step) is Tool and not (step.asynchronous or self.alone):
                     value = await self._in_thread(request)
                 else:
                     value = await self._handle(self, request)
@@ -268,13 +267,13 @@ class Run:
 
     async def _in_thread(self, request: Request) -> Any:
         """Take a thread before the journal says that the tool has started."""
-        if (slots := self._slots or threads.slots()).free:
+        slots = threads.slots()
+        if slots.free:
             slots.free -= 1
         else:
             if self.record:
                 self.record.flush()
             await slots.wait()
-        self._slots = slots
         try:
             return await self._handle(self, request) if request.open else None
         finally:

@@ -171,11 +171,11 @@ def owns_loop() -> bool:
 
 
 def call_here(fn: Callable[..., T], *args: Any) -> T:
-    """Call a blocking function from a task, as a `Job` would but on this thread.
+    """Call a blocking function as a `Job` would, but on this thread, from its own loop.
 
     The loop stands still and is hidden meanwhile, so the function may start one of its own.
     """
-    loop: Any = asyncio._get_running_loop()
+    loop: Any = _local.own.loop
     task: Any = asyncio.current_task(loop)
     asyncio._leave_task(loop, task)
     asyncio._set_running_loop(None)

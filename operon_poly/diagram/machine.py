@@ -195,7 +195,7 @@ class Request:
     def feeds_only_tools(self) -> bool:
         """Whether no box can run between this answer and the next request."""
         ops = self.frame.plan.ops
-        return all(type(ops[index].step.diagram) is Tool for index in self.op.successors)
+        return {type(ops[index].step.diagram) for index in self.op.successors} <= {Tool}
 
     def __repr__(self) -> str:
         return f"<request {self.path}>"

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from attrs import asdict, evolve
@@ -44,6 +45,7 @@ _WITHDRAW = "DELETE FROM pending WHERE run = ? AND path = ?"
 _REPEATABLE = ("model", "box")
 """Steps that leave no mark on the world, so that a changed diagram may do without them."""
 
+_NAME = attrgetter("name")
 _TUPLE = '{"$":"tuple","v":[%s]}'
 _CONVERSATION = '{"$":"Conversation","fields":{"messages":%s}}'
 
@@ -70,10 +72,10 @@ def identify(request: Request, known: Spellings | None = None) -> str:
         save(asked.value, Any, elsewhere=False)  # What cannot be recorded whole cannot be bound.
         about = {"value": asked.value, "tool": asked.tool, "constants": asked.constants}
         return canonical(fingerprint(about | {"others": list(asked.others)}))
-    names = [port.name for port in step.inputs]
+    given = zip(map(_NAME, step.inputs), request.args, strict=True)
     if step.kind == "tool":
-        return canonical(fingerprint(dict(zip(names, request.args, strict=True))))
-    named = sorted(zip(names, request.args, strict=True), key=lambda pair: pair[0])
+        return canonical(fingerprint(dict(given)))
+    named = sorted(given, key=lambda pair: pair[0])
     known = {} if known is None else known
     pairs = (_TUPLE % f"{canonical(name)},{_spelt(value, known)}" for name, value in named)
     return canonical(hashlib.sha256(f"[{','.join(pairs)}]".encode()).hexdigest())

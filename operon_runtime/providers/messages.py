@@ -64,7 +64,7 @@ class ToolSchema:
         return utf8_size([self.name, self.description, dict(self.parameters_schema)])
 
 
-@frozen
+@frozen(slots=False)
 class ToolCall:
     """A model's request for a tool. `arguments` is the raw text if it was no JSON object."""
 
@@ -73,7 +73,7 @@ class ToolCall:
     id: str = ""
 
 
-@frozen
+@frozen(slots=False)
 class ToolResult:
     """The answer to one `ToolCall`. A failure has its cause in `output`."""
 
@@ -83,7 +83,7 @@ class ToolResult:
     success: bool = True
 
 
-@frozen
+@frozen(slots=False)
 class Attachment:
     """An image or a PDF. `tokens` is the most that it may cost as input."""
 
@@ -139,7 +139,7 @@ class Message:
         return PER_MESSAGE + total
 
 
-@frozen
+@frozen(slots=False)
 class Prompt:
     """One request to a model. `schema` is the JSON schema that a final answer must fit."""
 
@@ -152,7 +152,7 @@ class Prompt:
     timeout: float = 120.0
 
 
-@frozen
+@frozen(slots=False)
 class Reply:
     """A model's whole answer to a `Prompt`, and what it was billed.
 
