@@ -85,7 +85,7 @@ def test_attempt_turns_each_kind_of_ending_into_a_value():
         raise Blocked("not today")
 
     never = loop(inc, until=lambda n: False, max_iterations=2)
-    results = [attempt(body)(0) for body in (inc, lambda n: 1 // n, refuse, never)]
+    results = [attempt(body)(0) for body in (inc, lambda n: 1 / n, refuse, never)]
     assert [r.status for r in results] == ["done", "failed", "blocked", "exhausted"]
     assert [bool(r) for r in results] == [True, False, False, False]
     assert (results[0].value, results[1].error) == (1, "ZeroDivisionError: division by zero")
@@ -120,7 +120,7 @@ def test_a_failure_withdraws_only_the_requests_of_its_attempt():
 
 def test_a_deciding_box_that_fails_is_named_by_its_place():
     def pick(n):
-        return 1 / n
+        return 1 // n
 
     async def later(n): ...
 
