@@ -288,7 +288,7 @@ def memory_files():
 def large_memory():
     lib = Library("operon")
     for name, build, query in [
-        ("markers", notes, lambda m: m.retrieve_by_tags(["t7"])),
+        ("markers", lambda lib, n: notes(lib, n, n), lambda m: m.retrieve_by_tags(["t7"])),
         ("facts", ledger, lambda m: m.retrieve_valid_at(DAY[2], "s7")),
     ]:
         each = {}

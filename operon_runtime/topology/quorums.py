@@ -219,6 +219,8 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
     Without `voters` it has `n_agents` model calls, named `Bacterium_0` and so on.
     """
 
+    _voter: Diagram | None = None
+
     def __init__(
         self,
         n_agents: int | None = None,
@@ -251,8 +253,8 @@ class QuorumSensing(Handle[Colony], Topology[QuorumResult]):
             _ = self.diagram  # A voter or a rule that cannot work is refused here.
 
     def _stock(self, name: str) -> Member:
-        self._stock_models = True
-        return Member(name, ask("{{request}}", system=_VOTER, name=name))
+        self._stock_models, self._voter = True, self._voter or ask("{{request}}", system=_VOTER)
+        return member(self._voter, name)
 
     @property
     def diagram(self) -> Diagram[QuorumResult]:
