@@ -69,18 +69,17 @@ def policy_of(template: PatternTemplate, config: WatcherConfig | None = None) ->
 
 
 def _stages(template: PatternTemplate, handlers: Mapping[str, Any]) -> list[SkillStage]:
-    if template.topology not in _STAGES:
-        known = ", ".join(_STAGES)
-        raise _malformed(template, f"unknown topology {template.topology!r:.80}; there are {known}")
-    least, most = _STAGES[template.topology]
-    if not least <= len(template.stage_specs) <= most:
+    topology, count = template.topology, len(template.stage_specs)
+    if topology not in _STAGES:
+        raise WiringError(f"unknown topology {topology!r:.80}; there are {', '.join(_STAGES)}")
+    least, most = _STAGES[topology]
+    if not least <= count <= most:
         span = f"exactly {least}" if least == most else f"{least} to {most:,}"
-        count = len(template.stage_specs)
-        raise _malformed(template, f"a {template.topology} has {span} stage(s), not {count}")
+        raise WiringError(f"a {topology} has {span} stage(s), not {count}")
     stages = []
     for number, spec in enumerate(template.stage_specs, 1):
         if not isinstance(name := spec.get("name"), str):
-            raise _malformed(template, f"stage {number} has no name")
+            raise WiringError(f"stage {number} has no name")
         limit = spec.get("max_tokens")
         stages.append(
             SkillStage(

@@ -8,7 +8,7 @@ from typing import Any
 from operon_poly.diagram.base import Diagram
 from operon_poly.errors import WiringError
 from operon_runtime.interpreter import CURRENT
-from operon_runtime.threads import Job
+from operon_runtime.threads import Job, call_here
 
 
 def is_diagram(handler: Any) -> bool:
@@ -16,10 +16,10 @@ def is_diagram(handler: Any) -> bool:
     return isinstance(getattr(handler, "diagram", handler), Diagram)
 
 
-def alone() -> bool:
-    """Whether a blocking call here would hold up nothing else."""
+def blocking(fn: Callable[..., Any], *args: Any) -> Any:
+    """A function's value, if a call here holds up nothing else. Otherwise a coroutine of it."""
     run = CURRENT.get()
-    return run is None or run.alone
+    return call_here(fn, *args) if run and run.alone else aside(fn, *args)
 
 
 async def aside(fn: Callable[..., Any], *args: Any) -> Any:
@@ -38,15 +38,16 @@ def accepted(fn: Callable[..., Any], offered: Sequence[str], what: str) -> int:
     except ValueError:  # A built-in type, such as `str`.
         return 1
     most = 1 if inspect.isbuiltin(fn) or inspect.ismethoddescriptor(fn) else len(offered)
-    for count in range(most, -1, -1):
-        try:
-            declared.bind(*offered[:count])
-        except TypeError:
-            continue
-        for index, parameter in enumerate(list(declared.parameters.values())[1:count], 1):
+    count = 0
+    for one in declared.parameters.values():
+        if one.kind is one.VAR_POSITIONAL:
+            count = most
+        elif one.kind <= one.POSITIONAL_OR_KEYWORD and count < most:
             # A default under a name of the user's own, as in `lambda task, n=n:`, is left alone.
-            given = parameter.default is not parameter.empty and parameter.default is not None
-            if given and parameter.name not in (offered[index], offered[index].split("_")[-1]):
-                return index
-        return count
-    raise WiringError(f"{what} takes {declared}, and is given only ({', '.join(offered)}).")
+            names = offered[count], offered[count].split("_")[-1]
+            if count and one.default is not one.empty and one.default is not None:
+                most = most if one.name in names else count
+            count += count < most
+        elif one.default is one.empty and one.kind is not one.VAR_KEYWORD:
+            raise WiringError(f"{what} takes {declared}, and is given only ({', '.join(offered)}).")
+    return count

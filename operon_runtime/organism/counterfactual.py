@@ -2,6 +2,9 @@
 
 import os
 from datetime import datetime
+from functools import partial
+from math import inf
+from operator import attrgetter
 from typing import Any
 
 from attrs import evolve, frozen
@@ -16,7 +19,7 @@ from operon_runtime.journal import rows
 from operon_runtime.journal.database import Database
 from operon_runtime.journal.journal import Journal
 from operon_runtime.journal.record import Claim, Record, identify
-from operon_runtime.state.bitemporal import BiTemporalFact, BiTemporalMemory
+from operon_runtime.state.bitemporal import BiTemporalFact, BiTemporalMemory, Row, _copies, _seconds
 from operon_runtime.values import restore
 
 from .facts import READ, BiTemporalQuery, SubstrateView, present
@@ -64,7 +67,7 @@ def _corrected(
 
 
 def _replayed(
-    diagram: Diagram, database: Database, run_id: str, views: dict[str, SubstrateView]
+    diagram: Diagram, database: Database, run_id: str, steps: list[rows.Row], views: dict[str, Any]
 ) -> tuple[list[str], int]:
     """Feed a machine the recorded answers whose requests are unchanged. Nothing is performed."""
     columns = "id, nonce, inputs, limits, thread, thread_length, seal"
@@ -73,10 +76,9 @@ def _replayed(
     machine = Machine(diagram, [None if s == "null" else restore(s, p.type) for s, p in saved])
     run = Run(None, None, None, None, run_id)
     reader = Record(database, Claim(run_id, "", "", 0, True), run, new=True)
-    recorded = sorted((r for r in rows.steps(database, run_id) if r.seq), key=lambda r: r.seq or 0)
     asked: dict[str, Request] = {}
     differing, reused = [], 0
-    for row in recorded:
+    for row in filter(attrgetter("seq"), steps):
         asked.update({request.path: request for request in machine.take()})
         if (request := asked.pop(row.path, None)) is None or not request.open:
             continue
@@ -90,8 +92,7 @@ def _replayed(
                 machine.answer(request, reader._recalled(row, request))
             except (Blocked, Exhausted, Recalled) as error:
                 machine.fail(request, error)
-    differing += [request.path for request in machine.pending if request.path not in differing]
-    return differing, reused
+    return [*dict.fromkeys(differing + [request.path for request in machine.pending])], reused
 
 
 def _by_names(record: PatternRunRecord, facts: tuple[BiTemporalFact, ...]) -> list[str]:
@@ -99,29 +100,33 @@ def _by_names(record: PatternRunRecord, facts: tuple[BiTemporalFact, ...]) -> li
         one.get("stage_name") if isinstance(one, dict) else getattr(one, "stage_name", None)
         for one in record.interventions
     )
-    about = "\n".join(f"{fact.subject}\n{fact.predicate}" for fact in facts).casefold()
+    about = "\n".join([f"{fact.subject}\n{fact.predicate}" for fact in facts]).casefold()
     names = (*record.fingerprint.required_roles, *stages)
     return [name for name in names if name and name.casefold() in about]
 
 
 def _opened(journal: Any, run_id: str) -> Database:
-    local = not isinstance(journal, Journal) and "://" not in os.fspath(journal)
-    if local and not os.path.exists(journal):
-        raise JournalError(f"The journal {journal} is gone, so {run_id} cannot be replayed.")
-    found = journal if isinstance(journal, Journal) else Journal(journal)
+    if not isinstance(found := journal, Journal):
+        if "://" not in os.fspath(journal) and not os.path.exists(journal):
+            raise JournalError(f"The journal {journal} is gone, so {run_id} cannot be replayed.")
+        found = Journal(journal)
     if found.find(run_id) is None:
         raise JournalError(f"The journal {found.location} has no run {run_id}.")
     return found.database
 
 
-def changed_facts(
-    memory: BiTemporalMemory, then: datetime, now: datetime
-) -> tuple[BiTemporalFact, ...]:
+def unsettled(memory: BiTemporalMemory, since: float) -> list[Row]:
+    """The rows of the facts that were learnt or withdrawn after a time."""
+    held = memory._current().rows
+    return [row for row in held if row.recorded_from > since or since < row.recorded_to < inf]
+
+
+def changed_facts(held: list[Row], then: float, now: float) -> tuple[BiTemporalFact, ...]:
     """The facts that were learnt between two times, then those withdrawn with no successor."""
-    added = memory.diff_between(then, now, "record")
+    added = [row.fact for row in held if then < row.recorded_from <= now < row.recorded_to]
     replaced = {fact.supersedes for fact in added}
-    gone = memory.diff_between(now, then, "record")
-    return (*added, *(fact for fact in gone if fact.fact_id not in replaced))
+    gone = [row.fact for row in held if row.recorded_from <= then < row.recorded_to <= now]
+    return tuple(_copies(added + [fact for fact in gone if fact.fact_id not in replaced]))
 
 
 def counterfactual_replay(
@@ -132,20 +137,24 @@ def counterfactual_replay(
     *,
     organism: Any = None,
     journal: Any = None,
+    changes: tuple[BiTemporalFact, ...] = (),
 ) -> CounterfactualResult:
     """Replay a record's run with the facts as corrected between `run_time` and `now`.
 
     No model, tool, handler or hook is called, and nothing is written. `organism` is needed for a
     record that was read from a file, and `journal` for one that has moved or has a password.
+    `changes` saves looking for the changed facts, where they are known.
     """
     then, now = run_time or record.recorded_at, now or present(bitemporal)
-    changes, journal = changed_facts(bitemporal, then, now), journal or record.journal
+    start, journal = _seconds(then), journal or record.journal
+    changes = changes or changed_facts(unsettled(bitemporal, start), start, _seconds(now))
     if journal is None or record.run_id is None:
         names = tuple(dict.fromkeys(_by_names(record, changes)))
         why = f"The run has no journal. {len(changes)} changed fact(s) name {len(names)} stage(s)."
         return CounterfactualResult(record, changes, names, bool(names), why, "names")
     database, views = _opened(journal, record.run_id), {}
-    for row in sorted(rows.steps(database, record.run_id), key=lambda row: row.seq or 0):
+    steps = sorted(rows.steps(database, record.run_id), key=lambda row: row.seq or 0)
+    for row in steps:
         if (row.kind, row.name, row.state) == ("memory", READ, "done"):
             view = restore(row.answer or "", SubstrateView)
             if (corrected := _corrected(view, bitemporal, then, now)) != view:
@@ -153,12 +162,14 @@ def counterfactual_replay(
     diagram = record.diagram if organism is None else as_diagram(organism)
     paths, reused, method = list(views), 0, "reads"
     if diagram is not None:
-        if unlike := _replayed(diagram, database, record.run_id, {})[0]:
+        again = partial(_replayed, diagram, database, record.run_id, steps)
+        (paths, reused), method = again({}), "replay"
+        if paths:
             raise ReplayMismatch(
                 f"Even with the old facts, this organism does not repeat the run {record.run_id}: "
-                f"it differs at {unlike[0]}. Pass the organism that made the run."
+                f"it differs at {paths[0]}. Pass the organism that made the run."
             )
-        (paths, reused), method = _replayed(diagram, database, record.run_id, views), "replay"
+        paths, reused = again(views) if views else (paths, reused)
     stages = tuple(dict.fromkeys(path.partition("/")[0] for path in paths))
     why = f"{len(changes)} fact(s) have changed. " + (
         f"The run would first differ at {paths[0]}." if paths else "No step would be asked anew."

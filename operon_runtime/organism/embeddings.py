@@ -1,6 +1,7 @@
 """Texts as vectors: by their wording, by a hash, or by their meaning."""
 
 import hashlib
+import math
 import os
 import re
 import zlib
@@ -43,7 +44,7 @@ class MockEmbeddingProvider:
         """The text's vector."""
         digest = hashlib.shake_256(text.encode(errors="surrogatepass")).digest(self.dim)
         vector = [byte - 127.5 for byte in digest]
-        length = sum(x * x for x in vector) ** 0.5
+        length = math.hypot(*vector)
         return [x / length for x in vector]
 
 

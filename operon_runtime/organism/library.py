@@ -5,15 +5,15 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from operator import itemgetter
+from typing import Any, Self
 
 from attrs import asdict, filters
 
 from operon_runtime.state.memory_file import FileOwner, MemoryFile, MemoryFileError
-from operon_runtime.state.values import tag_set, whole
-from operon_runtime.values import restore, save
+from operon_runtime.state.values import decode, tag_set, whole
+from operon_runtime.values import save
 
 from .stages import expected
 from .templates import Adoption, PatternRunRecord, PatternTemplate, TaskFingerprint, TemplateError
@@ -45,27 +45,14 @@ _DUTIES = {
 }
 
 
-class _Entry(NamedTuple):
-    """A template, laid out for ranking."""
-
-    shape: str
-    tools: int
-    subtasks: int
-    roles: frozenset[str]
-    tags: frozenset[str]
-    key: str
-    template: PatternTemplate
-    adoption: Adoption | None
-
-
-class _Likeness(dict[frozenset[str], float]):
+class _Likeness(dict[tuple[str, ...], float]):
     """The weighted Jaccard index of any set with one set, worked out once for each."""
 
     def __init__(self, weight: float, wanted: Iterable[str]) -> None:
         self.weight, self.wanted = weight, frozenset(wanted)
 
-    def __missing__(self, other: frozenset[str]) -> float:
-        shared = len(other & self.wanted)
+    def __missing__(self, other: tuple[str, ...]) -> float:
+        shared = len(self.wanted.intersection(other))
         union = len(other) + len(self.wanted) - shared
         self[other] = value = self.weight * (shared / union if union else 1.0)
         return value
@@ -74,8 +61,7 @@ class _Likeness(dict[frozenset[str], float]):
 def _written(item: PatternTemplate | PatternRunRecord, adoption: Adoption | None) -> str:
     kind = "template" if isinstance(item, PatternTemplate) else "run"
     try:
-        fields = asdict(item, filter=filters.exclude("diagram"))
-        body = json.loads(save(fields, Any))
+        body = json.loads(save(asdict(item, filter=filters.exclude("diagram")), Any))
     except (TypeError, ValueError) as error:
         raise TemplateError(f"The {kind} cannot be kept in a file: {error}") from None
     about = adoption and asdict(adoption)
@@ -86,7 +72,7 @@ def _parsed(line: str) -> tuple[Any, Adoption | None]:
     data = json.loads(line)
     if data["format"] != FORMAT:
         raise ValueError(f"its format is {data['format']}, and this release reads {FORMAT}")
-    body = restore(json.dumps(data["body"]), Any)
+    body = decode(data["body"])
     item = _KINDS[data["kind"]](**body | {"fingerprint": TaskFingerprint(**body["fingerprint"])})
     return item, data["adoption"] and Adoption(**data["adoption"])
 
@@ -104,7 +90,9 @@ class PatternLibrary(FileOwner):
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._entries: dict[str, _Entry] = {}
+        self._templates: dict[str, PatternTemplate] = {}
+        self._adoptions: dict[str, Adoption | None] = {}
+        self._entries: dict[str, tuple[Any, ...]] = {}  # The templates, laid out for ranking.
         self._runs: list[PatternRunRecord] = []
         self._by_id: dict[str, PatternRunRecord] = {}
         self._counts: dict[str, tuple[int, int]] = {}
@@ -112,25 +100,23 @@ class PatternLibrary(FileOwner):
         self._lock, self._seen = threading.Lock(), 0
         self._file = None if path is None else MemoryFile(path, "patterns")
         try:
-            len(self)
+            self._current()
         except BaseException:
             self.close()
             raise
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        """Hold the lock, with all that others have written to the file."""
-        with self._lock:
-            if (file := self._file) is not None:
-                with file.transaction(write=False):
-                    for serial, _, _, line in file.since(self._seen):
-                        try:
-                            self._take(*_parsed(line or ""))
-                        except (ValueError, TypeError, LookupError) as error:
-                            why = f"{file.path} has an unreadable record: {error}"
-                            raise MemoryFileError(why) from error
-                        self._seen = serial
-            yield
+    def _current(self) -> Self:
+        """This library, with all that others have written to its file. Reading needs no lock."""
+        if (file := self._file) is not None:
+            with self._lock, file.transaction(write=False):
+                for serial, _, _, line in file.since(self._seen):
+                    try:
+                        self._take(*_parsed(line or ""))
+                    except (ValueError, TypeError, LookupError) as error:
+                        why = f"{file.path} has an unreadable record: {error}"
+                        raise MemoryFileError(why) from error
+                    self._seen = serial
+        return self
 
     def _add(self, item: PatternTemplate | PatternRunRecord, adoption: Adoption | None) -> None:
         with self._lock:
@@ -143,9 +129,9 @@ class PatternLibrary(FileOwner):
     def _take(self, item: PatternTemplate | PatternRunRecord, adoption: Adoption | None) -> None:
         key, shape = item.template_id, item.fingerprint
         if isinstance(item, PatternTemplate):
-            sets = frozenset(shape.required_roles), frozenset(item.tags)
-            counts = shape.tool_count, shape.subtask_count
-            self._entries[key] = _Entry(shape.task_shape, *counts, *sets, key, item, adoption)
+            traits = shape.tool_count, shape.subtask_count, shape.required_roles, item.tags
+            self._adoptions[key], self._templates[key] = adoption, item
+            self._entries[key] = shape.task_shape, *traits, key, item
         else:
             self._runs.append(item)
             self._by_id[item.record_id] = item
@@ -174,39 +160,33 @@ class PatternLibrary(FileOwner):
 
     def get_template(self, template_id: str) -> PatternTemplate | None:
         """The template with this id, if there is one."""
-        with self._current():
-            entry = self._entries.get(template_id)
-        return entry.template if entry else None
+        return self._current()._templates.get(template_id)
 
     def adoption_of(self, template_id: str) -> Adoption | None:
         """Where a template came from, if it was adopted from a peer."""
-        with self._current():
-            entry = self._entries.get(template_id)
-        return entry.adoption if entry else None
+        return self._current()._adoptions.get(template_id)
 
     def retrieve_templates(
         self, topology: str | None = None, tags: Iterable[str] | None = None
     ) -> list[PatternTemplate]:
         """The templates of this topology that have all these tags, in order of registration."""
-        wanted = frozenset(tag_set(tags))
-        with self._current():
-            found = [entry.template for entry in self._entries.values() if wanted <= entry.tags]
-        return [template for template in found if topology in (None, template.topology)]
+        found = list(self._current()._templates.values())
+        if tags:
+            wanted = frozenset(tag_set(tags))
+            found = [one for one in found if wanted.issubset(one.tags)]
+        return found if topology is None else [one for one in found if one.topology == topology]
 
     def get_run(self, record_id: str) -> PatternRunRecord | None:
         """The newest record with this id, if there is one."""
-        with self._current():
-            return self._by_id.get(record_id)
+        return self._current()._by_id.get(record_id)
 
     def run_records(self) -> list[PatternRunRecord]:
         """Every record, oldest first."""
-        with self._current():
-            return self._runs[:]
+        return self._current()._runs[:]
 
     def track_record(self, template_id: str) -> tuple[int, int]:
         """How many runs a template has had, and how many of them succeeded."""
-        with self._current():
-            return self._counts.get(template_id, (0, 0))
+        return self._current()._counts.get(template_id, (0, 0))
 
     def success_rate(self, template_id: str) -> float | None:
         """The share of a template's runs that succeeded, or None if it has had none."""
@@ -221,27 +201,24 @@ class PatternLibrary(FileOwner):
         shape, tools = fingerprint.task_shape, fingerprint.tool_count
         subtasks, rate = fingerprint.subtask_count, self._rates.get
         roles, tags = _Likeness(0.2, fingerprint.required_roles), _Likeness(0.1, fingerprint.tags)
-        with self._current():
-            entries = list(self._entries.values())
-            scores = [
-                (0.3 if its_shape == shape else 0.0)
-                + 0.15 / (1 + abs(its_tools - tools))
-                + 0.15 / (1 + abs(its_subtasks - subtasks))
-                + roles[its_roles]
-                + tags[its_tags]
-                + 0.1 * rate(key, 0.5)
-                for its_shape, its_tools, its_subtasks, its_roles, its_tags, key, _, _ in entries
-            ]
+        entries = list(self._current()._entries.values())
+        scores = [
+            (0.3 if its_shape == shape else 0.0)
+            + 0.15 / (1 + abs(its_tools - tools))
+            + 0.15 / (1 + abs(its_subtasks - subtasks))
+            + roles[its_roles]
+            + tags[its_tags]
+            + 0.1 * rate(key, 0.5)
+            for its_shape, its_tools, its_subtasks, its_roles, its_tags, key, _ in entries
+        ]
         # Rounding is slow, so it is kept for the distinct scores that could be among the best.
         least = min(heapq.nlargest(whole("limit", limit), scores), default=2.0) - 0.0002
         rounded = {score: round(score, 4) for score in set(scores) if score >= least}
-        close = [index for index, score in enumerate(scores) if score >= least]
-        close.sort(key=lambda index: -rounded[scores[index]])
-        return [(entries[index].template, rounded[scores[index]]) for index in close[:limit]]
+        close = [(entries[n][-1], rounded[s]) for n, s in enumerate(scores) if s >= least]
+        return sorted(close, key=itemgetter(1), reverse=True)[:limit]
 
     def __len__(self) -> int:
-        with self._current():
-            return len(self._entries)
+        return len(self._current()._entries)
 
     def __bool__(self) -> bool:
         return True

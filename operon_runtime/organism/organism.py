@@ -5,8 +5,8 @@ whatever its components cannot need. So a certificate counts every intervention.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
-from operator import attrgetter, rshift
+from functools import cache, reduce
+from operator import rshift
 from types import CoroutineType
 from typing import Any, Unpack
 
@@ -31,7 +31,7 @@ from operon_runtime.threads import block_on
 from operon_runtime.topology.parts import WAGE, checked_store, glue
 
 from . import facts
-from .calling import alone, aside, is_diagram
+from .calling import blocking, is_diagram
 from .progress import LOGS, PROGRESS, Progress, awaited, copied, effect
 from .stages import (
     INTERVENTION_KEY,
@@ -44,11 +44,13 @@ from .stages import (
     WatcherIntervention,
     expected,
 )
-from .work import Then, diagram_pass, handler_pass, model_pass, ports_of
+from .work import diagram_pass, handler_pass, model_pass, ports_of
 
 MAX_STAGES = 1000
 _HOOKS = ("on_run_start", "on_stage_start", "on_stage_result", "on_run_complete")
 _HALT = InterventionKind.HALT
+_GOING = glue("going", Progress.going)
+_SETTLED = glue("settled", lambda now: now.reruns <= 0 or now.results[-1].action_type != "FAILURE")
 
 
 class _Hooks:
@@ -61,12 +63,12 @@ class _Hooks:
                     f"A component is an object with one of {', '.join(_HOOKS)}, "
                     f"not {component!r:.80}."
                 )
-        self.keys = {INTERVENTION_KEY, *(c.state_key for c in components if _watches(c))}
-        self.run_start, self.stage_start, _, self.run_complete = (
+        self.keys = {getattr(c, "state_key", INTERVENTION_KEY) for c in (None, *components)}
+        self.run_start, self.stage_start, self.stage_result, self.run_complete = (
             _having(components, name) for name in _HOOKS
         )
-        self.stage_result = _having(sorted(components, key=_watches), "on_stage_result")
-        ordering = [c for c in components if _having([c], "on_stage_result")]
+        self.stage_result.sort(key=lambda hook: hasattr(hook[0], "state_key"))  # Watchers go last.
+        ordering = [component for component, _, _ in self.stage_result]
         limits = (getattr(c, "max_retries", 1) for c in ordering)
         self.retries = max((checked_bound("max_retries", n, 0) for n in limits), default=0)
         self.escalates = any(getattr(c, "escalates", True) for c in ordering)
@@ -77,7 +79,7 @@ class _Hooks:
         """Call hooks in turn. Gives their last order and its author, and nothing outranks HALT."""
         order = author = None
         for component, hook, blocks in hooks:
-            done = await aside(hook, *args) if blocks and not alone() else hook(*args)
+            done = blocking(hook, *args) if blocks else hook(*args)
             if type(done) is CoroutineType:
                 await done
             for key in self.keys:
@@ -87,10 +89,6 @@ class _Hooks:
                     if order is None or order.kind is not _HALT:
                         order, author = new, component
         return order, author
-
-
-def _watches(component: Any) -> bool:
-    return hasattr(component, "state_key")
 
 
 def _having(components: Iterable[Any], name: str) -> list[tuple[Any, Callable[..., Any], bool]]:
@@ -103,16 +101,13 @@ def _having(components: Iterable[Any], name: str) -> list[tuple[Any, Callable[..
     ]
 
 
+@cache
 def _unchanged(ports: Ports) -> Diagram:
     return Graph("", ports, ports[:1], (), [0])
 
 
 def _unless_stopped(body: Diagram) -> Diagram:
-    return case(glue("going", Progress.going), {True: body, False: _unchanged((PROGRESS,))})
-
-
-def _settled(progress: Progress) -> bool:
-    return progress.reruns <= 0 or progress.results[-1].action_type != "FAILURE"
+    return case(_GOING, {True: body, False: _unchanged((PROGRESS,))})
 
 
 class SkillOrganism:
@@ -193,7 +188,7 @@ class SkillOrganism:
             return result
 
         inputs = (Port("task"), Port("shared_state", dict[Any, Any] | None, None))
-        steps, earlier = [glue("start", start, inputs)], frozenset[str]()
+        steps, earlier = [glue("start", start, inputs)], set[str]()
         steps += [effect("on_run_start", on_run_start)] if hooks.run_start else []
         for group in self.groups:
             members = [self._stage(stage, earlier).named(stage.name) for stage in group]
@@ -206,31 +201,13 @@ class SkillOrganism:
         return reduce(rshift, steps).named(self.name, "Run a task through the stages.")
 
     def _paid(self, stage: SkillStage) -> bool:
-        if self.budget is None or stage.handler is not None:
-            return True
-        return self.budget.consume(WAGE, operation=stage.name, priority=STARVING_PRIORITY)
+        store = self.budget
+        return store is None or store.consume(WAGE, stage.name, priority=STARVING_PRIORITY)
 
-    def _pass(
-        self, stage: SkillStage, earlier: frozenset[str], first: bool, then: Then | None = None
-    ) -> Diagram:
-        if stage.handler is None:
-            return model_pass(stage, stage.model_alias, self.nuclei[stage.model_alias], then)
-        if is_diagram(stage.handler):
-            return diagram_pass(stage, earlier, then)
-        called = handler_pass(stage, first)
-        return called >> effect("on_stage_result", then) if then else called
-
-    def _stage(self, stage: SkillStage, earlier: frozenset[str]) -> Diagram:
-        hooks, ports = self._hooks, ports_of(stage)
+    def _stage(self, stage: SkillStage, earlier: set[str]) -> Diagram:
+        hooks, ports, alias = self._hooks, ports_of(stage), stage.model_alias
         pays = self.budget is not None and stage.handler is None
         reruns: dict[str | None, Diagram] = {}
-        if hooks.retries:
-            again = self._pass(stage, earlier, False)
-            again = self._if_paid(stage, again) if pays else again
-            reruns["retry"] = loop(again, glue("settled", _settled), max_iterations=hooks.retries)
-        if hooks.escalates and stage.handler is None and "deep" in self.nuclei:
-            deep = model_pass(stage, "deep", self.nuclei["deep"], None, escalation=True)
-            reruns["escalate"] = self._if_paid(stage, deep) if pays else deep
 
         async def on_stage_start(progress: Progress) -> None:
             if not progress.going():
@@ -245,9 +222,9 @@ class SkillOrganism:
 
         async def on_stage_result(progress: Progress) -> None:
             progress.order = None
-            if not progress.results or (result := progress.results[-1]).stage_name != stage.name:
+            if not progress.ran(stage.name):
                 return
-            state = progress.state
+            state, result = progress.state, progress.results[-1]
             order, author = await hooks.call(
                 hooks.stage_result, state, stage, result, state, progress.outputs
             )
@@ -257,11 +234,25 @@ class SkillOrganism:
                 progress.order = order.kind.value
                 progress.reruns = min(getattr(author, "max_retries", 1), hooks.retries)
 
-        body = self._pass(stage, earlier, True, on_stage_result if hooks.stage_result else None)
-        count = len(ports)
+        then = on_stage_result if hooks.stage_result else None
+        if stage.handler is None:
+            body = again = model_pass(stage, alias, self.nuclei[alias], then)
+        elif is_diagram(stage.handler):
+            body = again = diagram_pass(stage, earlier, then)
+        else:
+            again = handler_pass(stage)
+            body = again >> effect("on_stage_result", then) if then else again
+        again = self._if_paid(stage, again) if pays and then else again
+        if hooks.retries:
+            reruns["retry"] = loop(again, _SETTLED, max_iterations=hooks.retries)
+        if hooks.escalates and stage.handler is None and "deep" in self.nuclei:
+            if alias != "deep":
+                again = model_pass(stage, "deep", self.nuclei["deep"], None)
+                again = self._if_paid(stage, again) if pays else again
+            reruns["escalate"] = again
         if reruns:
-            ordered = attrgetter("order") if count == 1 else lambda progress, _: progress.order
-            rerun = case(glue("order", ordered, ports), {None: _unchanged(ports), **reruns})
+            ordered = glue("order", lambda progress, _=None: progress.order, ports)
+            rerun, count = case(ordered, {None: _unchanged(ports), **reruns}), len(ports)
             body = wired(ports, (body, range(count)), (rerun, [count, *range(1, count)]))
         if self.substrate is not None and stage.read_query is not None:
             body = wired((PROGRESS,), (facts.reading(stage, self.substrate), [0]), (body, [0, 1]))

@@ -94,11 +94,6 @@ class ReviewerGate(Topology[ReviewerGateResult]):
         whole = self.loop.diagram >> glue("reviewed", _reviewed, 1, ReviewerGateResult)
         self._diagram = whole.named("reviewer_gate", "Propose, then review.")
 
-    @property
-    def diagram(self) -> Diagram[ReviewerGateResult]:
-        """From a prompt to a `ReviewerGateResult`."""
-        return self._diagram
-
 
 class SwarmReport(NamedTuple):
     """The roles, which ran at once, and then the coordinator."""
@@ -165,28 +160,15 @@ class SpecialistSwarm(Topology[SpecialistSwarmResult]):
             both = len(reads_of(who, (offered[0], Port("outputs")))) == 2
             reads = [0, count + 1] if both else [count + 1]
             coordinator = fitted(who.step, (Port("value"),) * len(reads))
-        self._diagram = wired(
-            offered[:1],
-            *nodes,
-            (gather, range(1, count + 1)),
-            (coordinator, reads),
-            (
-                glue("result", SpecialistSwarmResult, 2, SpecialistSwarmResult),
-                [count + 1, count + 2],
-            ),
-            name="specialist_swarm",
-        )
-
-    @property
-    def diagram(self) -> Diagram[SpecialistSwarmResult]:
-        """From a task to a `SpecialistSwarmResult`."""
-        return self._diagram
+        result = glue("result", SpecialistSwarmResult, 2, SpecialistSwarmResult)
+        last = (gather, range(1, count + 1)), (coordinator, reads), (result, [count + 1, count + 2])
+        self._diagram = wired(offered[:1], *nodes, *last, name="specialist_swarm")
 
     async def arun(
         self, request: Any, /, **options: Unpack[running.Options]
     ) -> SpecialistSwarmResult:
         """`run`, for async code."""
-        return evolve(await super().arun(request, **options), diagram=self._diagram)
+        return evolve(await super().arun(request, **options), diagram=self.diagram)
 
 
 def single_worker(worker: SkillStage | Callable[..., Any], **options: Any) -> SkillOrganism:

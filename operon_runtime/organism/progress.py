@@ -2,11 +2,13 @@
 
 Each step has the only reference to a `Progress`, so it may change it in place. A step that calls
 the user's code is an async box, so a journal records its answer and a resumed run does not repeat
-it. Under a journal it works on a copy, and its answer is only what it changed.
+it. Under a journal it works on a `Draft`, and its answer is only what it changed.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, MutableMapping
+from contextlib import suppress
 from copy import deepcopy
+from operator import is_
 from typing import Any, NamedTuple
 
 from attrs import define
@@ -31,37 +33,85 @@ from .stages import (
 PROGRESS = Port("progress")
 LOGS = "_operon"
 """How the keys start under which components keep lists that only grow."""
+_REST = ("task", "halt", "order", "reruns")
 _ABSENT: Any = object()
 _IDENTITY = vars(object)["__eq__"]
 
 
 class Edit(NamedTuple):
-    """What a step did to a dict: the keys that it removed, those it wrote, and new log entries."""
+    """What a step did to a dict: the keys that it removed, those it wrote, and new list entries."""
 
     removed: list[Any]
     written: State
     logged: dict[str, list[Any]]
 
-    @classmethod
-    def between(cls, old: State, new: State) -> "Edit":
-        """The edit that makes `new` of `old`."""
-        edit = cls([key for key in old if key not in new], {}, {})
-        for key, value in new.items():
-            if value is (was := old.get(key, _ABSENT)):
-                continue
-            if _is_log(key, value):
-                edit.logged[key] = value[len(old.get(key, ())) :]
-            elif not _same(was, value):
-                edit.written[key] = value
-        return edit
-
     def apply(self, values: State) -> None:
-        """Make this edit."""
+        """Make this edit. It changes no value in place, since a draft may share it."""
         for key in self.removed:
             values.pop(key, None)
         values |= self.written
         for key, entries in self.logged.items():
-            values.setdefault(key, []).extend(entries)
+            values[key] = values.get(key, []) + entries
+
+
+def _touching(method: Callable[..., Any], every: bool = False) -> Any:
+    """A method of `dict`, after the key that it is given, or `every` key, has been touched."""
+
+    def call(draft: "Draft", *args: Any) -> Any:
+        for key in dict.keys(draft) if every else args[:1]:
+            if not dict.__contains__(draft, key):
+                draft.touched.pop(key, None)  # New keys are written in the order of their making.
+            elif key not in draft.touched:
+                value = dict.__getitem__(draft, key)
+                dict.__setitem__(draft, key, value[:] if _is_log(key, value) else copied(value))
+            draft.touched[key] = None
+        return method(draft, *args)
+
+    return call
+
+
+class Draft(dict[Any, Any]):
+    """A dict that starts as `base`, and copies a value when it is first touched."""
+
+    def __init__(self, base: Any = ()) -> None:
+        super().__init__(dict.items(base) if type(base) is Draft else base)
+        self.base, self.touched = base, dict[Any, None]()
+
+    __getitem__, __setitem__ = _touching(dict.__getitem__), _touching(dict.__setitem__)
+    __delitem__, pop = _touching(dict.__delitem__), _touching(dict.pop)
+    get, setdefault = _touching(dict.get), _touching(dict.setdefault)
+    items, values = _touching(dict.items, every=True), _touching(dict.values, every=True)
+    clear, popitem = _touching(dict.clear, every=True), _touching(dict.popitem, every=True)
+    update: Any = MutableMapping.update
+
+    def __iter__(self) -> Iterator[Any]:
+        return super().__iter__()  # Unless this is overridden, `**` and `copy` go round the rest.
+
+    def __ior__(self, other: Any) -> "Draft":  # type: ignore[misc]
+        self.update(other)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (), None, None, iter(self.items())
+
+    def edit(self, appends: bool = False) -> Edit:
+        """The edit that makes this of its base. With `appends`, any list that grew is as a log."""
+        edit = Edit([], {}, {})
+        for key in self.touched:
+            old, new = dict.get(self.base, key, _ABSENT), dict.get(self, key, _ABSENT)
+            if _is_log(key, new):
+                edit.logged[key] = new[0 if old is _ABSENT else len(old) :]
+            elif _same(old, new):
+                continue
+            elif new is _ABSENT:
+                edit.removed.append(key)
+            elif appends and type(old) is type(new) is list and _same(old, new[: len(old)]):
+                edit.logged[key] = copied(new[len(old) :])
+            else:
+                edit.written[key] = new
+                with suppress(RecursionError):  # It may hold a draft, or even this one.
+                    edit.written[key] = copied(new) if appends else new
+        return edit
 
 
 class Change(NamedTuple):
@@ -107,18 +157,21 @@ class Progress:
         why = last.metadata.get("error", last.output)
         return f"{last.stage_name} gave {last.action_type}: {why}"
 
+    def ran(self, name: str) -> bool:
+        """Whether the newest result is this stage's, so that another pass of it is a rerun."""
+        return self.results[-1].stage_name == name if self.results else False
+
     def take(self, result: SkillStageResult) -> None:
         """Store a stage's result. That of a rerun takes the place of the one before."""
-        name, results = result.stage_name, self.results
-        if results and results[-1].stage_name == name:
-            old = results.pop()
+        if self.ran(name := result.stage_name):
+            old = self.results.pop()
             result = result._replace(
                 tokens_used=old.tokens_used + result.tokens_used,
                 latency_ms=old.latency_ms + result.latency_ms,
                 metadata={**result.metadata, "attempts": old.metadata.get("attempts", 1) + 1},
             )
             self.reruns -= 1
-        results.append(result)
+        self.results.append(result)
         self.outputs[name] = self.state[name] = result.output
         self.state["last_stage"] = name
 
@@ -139,8 +192,9 @@ class Progress:
 
     def fork(self) -> "Progress":
         """A copy with no results, as for one stage of a parallel group."""
-        twin = Progress(copied(self.task), self.given, self.halt_on_block, self.changes)
-        twin.state, twin.outputs = copied(self.state), copied(self.outputs)
+        twin = object.__new__(Progress)
+        vars(twin).update(vars(self), task=copied(self.task), results=[], order=None, reruns=0)
+        twin.state, twin.outputs = Draft(self.state), Draft(self.outputs)
         return twin
 
     def join(self, *forks: "Progress") -> "Progress":
@@ -148,7 +202,7 @@ class Progress:
         names = [fork.results[0].stage_name if fork.results else "a halted stage" for fork in forks]
         for part in ("state", "outputs"):
             values, writers = getattr(self, part), dict[str, str]()
-            edits = [Edit.between(values, getattr(fork, part)) for fork in forks]
+            edits = [getattr(fork, part).edit() for fork in forks]
             for name, edit in zip(names, edits, strict=True):
                 for key, value in (dict.fromkeys(edit.removed, _ABSENT) | edit.written).items():
                     if key in writers and not _equal(values.get(key, _ABSENT), value):
@@ -164,22 +218,16 @@ class Progress:
         self.changes += sum(fork.changes - self.changes for fork in forks)
         return self
 
-    def _rest(self) -> State:
-        return {"task": self.task, "halt": self.halt, "order": self.order, "reruns": self.reruns}
-
     async def tried(self, step: Callable[..., Awaitable[Any]], *more: Any) -> Change:
         """What `step` changes in a copy of this."""
-        draft, newest = self.fork(), self.results[-1:]
-        draft.halt, draft.order, draft.reruns = self.halt, self.order, self.reruns
-        draft.results = [SkillStageResult(*map(copied, one)) for one in newest]
+        draft: Any = self.fork()
+        newest, was, now = self.results[-1:], vars(self), vars(draft)
+        draft.results = [SkillStageResult._make(map(copied, one)) for one in newest]
+        draft.order, draft.reruns = self.order, self.reruns
         await step(draft, *more)
-        kept = len(newest) if _same(draft.results[:1], newest) else 0
-        return Change(
-            Edit.between(self.state, draft.state),
-            Edit.between(self.outputs, draft.outputs),
-            Edit.between(self._rest(), draft._rest()),
-            draft.results[kept:],
-        )
+        rest = {key: now[key] for key in _REST if not _same(was[key], now[key])}
+        results = draft.results[len(newest) if _same(draft.results[:1], newest) else 0 :]
+        return Change(draft.state.edit(True), draft.outputs.edit(True), Edit([], rest, {}), results)
 
     def changed(self, change: Change | None) -> "Progress":
         """This after a step's answer, which is None if the step worked in place."""
@@ -190,7 +238,7 @@ class Progress:
             change.outputs.apply(self.outputs)
             change.rest.apply(vars(self))
             for result in change.results:
-                if self.results and self.results[-1].stage_name == result.stage_name:
+                if self.ran(result.stage_name):
                     self.results.pop()
                 self.results.append(result)
         return self
@@ -204,14 +252,15 @@ def _same(a: Any, b: Any) -> bool:
     """Equality that tells 1 from True, and one order of keys from another, as a prompt does."""
     if a is b or type(a) is not type(b):
         return a is b
-    if type(a) is dict:
-        return list(a) == list(b) and all(map(_same, a.values(), b.values()))
-    if isinstance(a, list | tuple):
-        return len(a) == len(b) and all(map(_same, a, b))
-    return _equal(a, b)
+    if type(a) is dict and list(a) == list(b):
+        a, b = a.values(), b.values()
+    elif not isinstance(a, (list, tuple)):
+        return type(a) is not dict and _equal(a, b)
+    return len(a) == len(b) and (all(map(is_, a, b)) or all(map(_same, a, b)))
 
 
 def _equal(a: Any, b: Any) -> bool:
+    """`==`, for any two values."""
     try:
         return a is b or bool(a == b)
     except (TypeError, ValueError):  # An array has no one truth value.
@@ -221,15 +270,15 @@ def _equal(a: Any, b: Any) -> bool:
 def copied(value: Any) -> Any:
     """A deep copy. What a copy would not equal, such as a connection, is shared."""
     kind = type(value)
-    if kind in ATOMS or kind.__eq__ is _IDENTITY:
-        return value
     if kind is list:
-        return list(map(copied, value))
-    if kind is dict:
+        return [one if type(one) in ATOMS else copied(one) for one in value]
+    if kind is dict or kind is Draft:
         return {
             key: one if type(one) in ATOMS else one[:] if _is_log(key, one) else copied(one)
-            for key, one in value.items()
+            for key, one in dict.items(value)
         }
+    if kind in ATOMS or kind.__eq__ is _IDENTITY:
+        return value
     try:
         return twin if _same(twin := deepcopy(value), value) else value
     except TypeError:
@@ -243,6 +292,9 @@ def awaited(name: str, fn: Callable[..., Awaitable[Any]], *inputs: Port, gives: 
     return step
 
 
+_CHANGED = glue("changed", Progress.changed, 2)
+
+
 def changing(step: Function) -> Diagram:
     """From the inputs of a step that changes a `Progress`, and gives None, to that `Progress`."""
     body, count = step.fn, len(step.inputs)
@@ -252,8 +304,7 @@ def changing(step: Function) -> Diagram:
         return progress.tried(body, *more) if run and run.record else body(progress, *more)
 
     vars(step).update(where=None, call=call)
-    then = glue("changed", Progress.changed, 2)
-    return wired(step.inputs, (step, range(count)), (then, [0, count]))
+    return wired(step.inputs, (step, range(count)), (_CHANGED, [0, count]))
 
 
 def effect(name: str, fn: Callable[..., Awaitable[None]], *more: Port) -> Diagram:

@@ -9,7 +9,7 @@ from operon_runtime.state.bitemporal import BiTemporalMemory
 from operon_runtime.state.histone import HistoneStore
 from operon_runtime.state.markers import MarkerStrength, MarkerType
 
-from .counterfactual import CounterfactualResult, changed_facts, counterfactual_replay
+from .counterfactual import CounterfactualResult, changed_facts, counterfactual_replay, unsettled
 from .facts import present
 from .library import PatternLibrary
 from .templates import PatternTemplate
@@ -79,17 +79,18 @@ class SleepConsolidation:
     def _replay(self) -> tuple[list[CounterfactualResult], list[str]]:
         found: list[CounterfactualResult] = []
         skipped: list[str] = []
-        if (memory := self.bitemporal_memory) is not None:
-            now = present(memory)
-            for record in self.pattern_library.run_records()[-MAX_REPLAYS:]:
-                try:
-                    # A journal is opened only if there is something to replay it with.
-                    if record.journal is None or changed_facts(memory, record.recorded_at, now):
-                        found.append(counterfactual_replay(record, memory, now=now))
+        records = self.pattern_library.run_records()[-MAX_REPLAYS:]
+        if (memory := self.bitemporal_memory) is not None and records:
+            now, times = present(memory), [one.recorded_at.timestamp() for one in records]
+            held, end = unsettled(memory, min(times)), now.timestamp()
+            for one, then in zip(records, times, strict=True):
+                try:  # A journal is opened only if there is something to replay it with.
+                    if changes := changed_facts(held, then, end):
+                        found.append(counterfactual_replay(one, memory, now=now, changes=changes))
                 except JournalError as error:
-                    log.warning("The record %s is not replayed: %s", record.record_id, error)
+                    log.warning("The record %s is not replayed: %s", one.record_id, error)
                     skipped.append(str(error))
-        return [result for result in found if result.corrections_found], skipped
+        return found, skipped
 
     def _fix(self) -> int:
         store = self.histone_store
@@ -99,11 +100,7 @@ class SleepConsolidation:
             if marker.marker_type is MarkerType.ACETYLATION and marker.access_count >= 5
         ]
         lasting = {"marker_type": MarkerType.METHYLATION, "strength": MarkerStrength.PERMANENT}
-        for marker in used:
-            notes = {
-                "tags": marker.tags,
-                "context": marker.context,
-                "confidence": marker.confidence,
-            }
-            store.methylate(marker.key, marker.value, **lasting, **notes)
+        for one in used:
+            notes = {"tags": one.tags, "context": one.context, "confidence": one.confidence}
+            store.methylate(one.key, one.value, **lasting, **notes)
         return len(used)

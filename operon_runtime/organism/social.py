@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Unpack
+from typing import Any, Unpack
 
 from attrs import evolve, field, frozen
 from rpds import HashTrieMap
@@ -44,15 +44,12 @@ class TrustRegistry(Handle["HashTrieMap[str, float]"]):
 
     def record_outcome(self, peer_id: str, success: bool) -> float:
         """Move the trust in a peer towards an outcome, and return it."""
+        return self._apply(self._moved, peer_id, bool(success))
 
-        def moved(
-            scores: "HashTrieMap[str, float]", now: float
-        ) -> "tuple[HashTrieMap[str, float], float]":
-            before = scores.get(peer_id, self.default_trust)
-            after = self.decay_alpha * bool(success) + (1 - self.decay_alpha) * before
-            return scores.insert(peer_id, after), after
-
-        return self._apply(moved)
+    def _moved(self, scores: Any, now: float, peer_id: str, success: bool) -> tuple[Any, float]:
+        before = scores.get(peer_id, self.default_trust)
+        after = self.decay_alpha * success + (1 - self.decay_alpha) * before
+        return scores.insert(peer_id, after), after
 
 
 @frozen
@@ -120,9 +117,11 @@ class SocialLearning:
         templates = list(filter(proven, self.library.retrieve_templates(tags=tag_set(tags))))
         keys = {template.template_id for template in templates}
         records = [
-            evolve(record, notes="", interventions=(), journal=None, run_id=None, diagram=None)
-            for record in self.library.run_records()
-            if record.template_id in keys
+            evolve(one, notes="", interventions=(), journal=None, run_id=None, diagram=None)
+            if one.notes or one.interventions or one.journal or one.run_id or one.diagram
+            else one
+            for one in self.library.run_records()
+            if one.template_id in keys
         ]
         return PeerExchange(self.organism_id, templates, records)
 

@@ -226,4 +226,5 @@ class Recorder(SkillRuntimeComponent):
         state.setdefault(key, []).append(entry)
 
     def _log(self, key: str, result: SkillRunResult | None = None) -> list[Any]:
-        return list((self._latest[0] if result is None else result.shared_state).get(key, ()))
+        state = self._latest[0] if result is None else result.shared_state
+        return list(dict.get(state, key, ()))  # A draft's own `get` is for its step's thread.

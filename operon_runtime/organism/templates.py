@@ -19,23 +19,19 @@ class TemplateError(OperonError, ValueError):
     """A template is malformed, or a library has none to offer."""
 
 
-def _shape(shape: str) -> str:
-    if shape not in SHAPES:
-        raise ValueError(f"task_shape is one of {', '.join(SHAPES)}, not {shape!r:.80}")
-    return shape
-
-
 @frozen
 class TaskFingerprint:
     """What a task looks like."""
 
-    task_shape: str = field(converter=_shape)
+    task_shape: str
     tool_count: int
     subtask_count: int
     required_roles: tuple[str, ...] = field(converter=tag_set)
     tags: tuple[str, ...] = field(default=(), converter=tag_set)
 
     def __attrs_post_init__(self) -> None:
+        if (shape := self.task_shape) not in SHAPES:
+            raise ValueError(f"task_shape is one of {', '.join(SHAPES)}, not {shape!r:.80}")
         whole("tool_count", self.tool_count)
         whole("subtask_count", self.subtask_count)
 
@@ -55,7 +51,7 @@ def _specs(specs: Any) -> tuple[dict[str, Any], ...]:
 def _policy(policy: Any) -> dict[str, Any]:
     if not isinstance(policy, Mapping):
         raise TemplateError(f"intervention_policy must be a dict, not {policy!r:.80}")
-    return isolated(dict(policy))
+    return {key: isolated(value) for key, value in policy.items()}
 
 
 @frozen

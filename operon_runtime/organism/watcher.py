@@ -197,14 +197,13 @@ class WatcherComponent(Recorder):
 
     def recommend(self, stage_name: str, category: str) -> InterventionKind | None:
         """The kind that succeeded most among the ten newest like experiences, if any did."""
-        wanted = stage_name, category, _shape(self.fingerprint)
+        shape = _shape(self.fingerprint)
+        named = (one for one in reversed(self.experience_pool) if one.stage_name == stage_name)
         alike = (
-            record
-            for record in reversed(self.experience_pool)
-            if (record.stage_name, record.signal_category, _shape(record.fingerprint)) == wanted
+            r for r in named if r.signal_category == category and _shape(r.fingerprint) == shape
         )
-        wins = Counter(r.intervention_kind for r in islice(alike, 10) if r.outcome_success)
-        return InterventionKind(wins.most_common(1)[0][0]) if wins else None
+        wins = [one.intervention_kind for one in islice(alike, 10) if one.outcome_success]
+        return InterventionKind(max(wins, key=wins.count)) if wins else None
 
     def learn(self, result: SkillRunResult) -> None:
         """Add an experience for each intervention of a finished run."""

@@ -4,8 +4,11 @@ Each takes a `Progress`, and the stage's `SubstrateView` if it reads one, and gi
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
-from itertools import starmap
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Container, Mapping
+from functools import partial
+from itertools import filterfalse, starmap
 from time import perf_counter
 from types import CoroutineType
 from typing import Any
@@ -19,6 +22,7 @@ from operon_poly.diagram.regions import Result, attempt
 from operon_poly.diagram.steps import Constant, as_diagram
 from operon_poly.errors import Blocked, Fatal, WiringError
 from operon_runtime.interpreter import CURRENT
+from operon_runtime.organelles.handle import make
 from operon_runtime.organelles.nucleus import Nucleus, ProviderConfig
 from operon_runtime.providers.base import Provider, Wrapper
 from operon_runtime.providers.messages import Attachment, Prompt, Reply
@@ -26,7 +30,7 @@ from operon_runtime.topology.parts import glue
 from operon_runtime.topology.verdicts import read_verdict, stated
 from operon_runtime.values import as_json
 
-from .calling import accepted, alone, aside
+from .calling import accepted, blocking
 from .facts import SubstrateView
 from .progress import PROGRESS, Progress, copied, effect
 from .stages import SkillStage, SkillStageResult
@@ -35,8 +39,10 @@ log = logging.getLogger(__name__)
 
 Then = Callable[[Progress], Awaitable[None]]
 OFFERED = ("task", "shared_state", "stage_outputs", "stage", "substrate_view")
-Reading = tuple[Any, str, Mapping[str, Any]]
-"""An output, its action and its metadata."""
+Cost = tuple[str, str, str, int, float]
+"""The nucleus, the provider, the model, the tokens and the time of a pass."""
+_EARLIER: WeakKeyDictionary[Any, Counter[str]] = WeakKeyDictionary()
+"""For a resumed run's record, the tokens that earlier starts spent under each `attempt`."""
 
 
 def ports_of(stage: SkillStage) -> Ports:
@@ -49,31 +55,31 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else as_json(value)
 
 
-def _read(answer: Any, judges: bool) -> Reading:
-    if said := stated(answer, judge=judges):
-        return said.payload, said.action_type, said.metadata
-    return answer, read_verdict(answer).action_type if judges else "EXECUTE", {}
+def _answered(stage: SkillStage, answer: Any, cost: Cost) -> SkillStageResult:
+    if said := stated(answer, judge=(judges := stage.judges)):
+        answer, action, notes = said.payload, said.action_type, said.metadata
+    else:
+        action, notes = read_verdict(answer).action_type if judges else "EXECUTE", {}
+    return make(SkillStageResult, (stage.name, stage.role, answer, *cost, action, notes))
 
 
-def _ended(stage: SkillStage, blocked: bool, error: str) -> Reading:
+def _ended(stage: SkillStage, blocked: bool, error: str, cost: Cost) -> SkillStageResult:
     log.warning("The stage %s %s", stage.name, "was refused" if blocked else "failed")
-    return None, "BLOCK" if blocked else "FAILURE", {"error": error}
+    action = "BLOCK" if blocked else "FAILURE"
+    return SkillStageResult(stage.name, stage.role, None, *cost, action, {"error": error})
 
 
-def _attempted(stage: SkillStage, result: Result) -> Reading:
-    if result.status == "done":
-        return _read(result.value, stage.judges)
-    return _ended(stage, result.status == "blocked", result.error)
+def _since(start: float) -> Cost:
+    return "deterministic", "", "", 0, (perf_counter() - start) * 1000
 
 
-def handler_pass(stage: SkillStage, first: bool) -> Diagram:
-    """A call of the stage's function. A `first` pass does nothing once the run has stopped."""
-    handler, name, role, judges = stage.handler, stage.name, stage.role, stage.judges
+def handler_pass(stage: SkillStage) -> Diagram:
+    """A call of the stage's function. A first pass does nothing once the run has stopped."""
+    handler, name, patient = stage.handler, stage.name, is_async(stage.handler)
     count = accepted(handler, OFFERED, f"The handler of {name}")
-    patient = is_async(handler)
 
     async def handle(progress: Progress, view: SubstrateView | None = None) -> None:
-        if not first:
+        if progress.ran(name):
             progress.outputs.pop(name, None)
             progress.state.pop(name, None)
         elif not progress.going():
@@ -81,24 +87,20 @@ def handler_pass(stage: SkillStage, first: bool) -> Diagram:
         args = (progress.task, progress.state, progress.outputs, stage, view)[:count]
         start = perf_counter()
         try:
-            answer = handler(*args) if patient or alone() else await aside(handler, *args)
+            answer = handler(*args) if patient else blocking(handler, *args)
             if type(answer) is CoroutineType:
                 answer = await answer
         except Fatal:
             raise
         except Exception as error:
-            output, action, notes = _ended(stage, isinstance(error, Blocked), describe(error))
+            progress.take(_ended(stage, isinstance(error, Blocked), describe(error), _since(start)))
         else:
-            output, action, notes = _read(answer, judges)
-        took = (perf_counter() - start) * 1000
-        progress.take(
-            SkillStageResult(name, role, output, "deterministic", "", "", 0, took, action, notes)
-        )
+            progress.take(_answered(stage, answer, _since(start)))
 
     return effect(name, handle, *ports_of(stage)[1:])
 
 
-def diagram_pass(stage: SkillStage, earlier: frozenset[str], then: Then | None) -> Diagram:
+def diagram_pass(stage: SkillStage, earlier: Container[str], then: Then | None) -> Diagram:
     """A run of the stage's diagram, whose inputs are found by name. The first is else the task."""
     step, ports = as_diagram(stage.handler), ports_of(stage)
     known: dict[str, Callable[..., Any]] = {
@@ -122,26 +124,26 @@ def diagram_pass(stage: SkillStage, earlier: frozenset[str], then: Then | None) 
             )
         return pick, range(len(ports))
 
-    def outcome(_: Progress, result: Result) -> SkillStageResult:
-        output, action, notes = _attempted(stage, result)
-        unmetered = "deterministic", "", "", 0, 0.0
-        return SkillStageResult(stage.name, stage.role, output, *unmetered, action, notes)
-
-    return _settled(stage, [*starmap(feed, enumerate(step.inputs))], step, outcome, then)
+    feeds = [*starmap(feed, enumerate(step.inputs))]
+    return _settled(stage, feeds, step, lambda: ("deterministic", "", "", 0, 0.0), then)
 
 
 def _settled(
-    stage: SkillStage,
-    feeds: list[tuple[Diagram, range]],
-    step: Diagram,
-    outcome: Callable[[Progress, Result], SkillStageResult],
-    then: Then | None,
+    stage: SkillStage, feeds: list[Any], step: Diagram, used: Callable[[], Cost], then: Then | None
 ) -> Diagram:
-    """Feed `step`, attempt it, and take the `outcome` of that as the stage's result."""
+    """Feed `step`, attempt it and take its result. `then` follows a first pass, and no rerun."""
 
     async def settle(progress: Progress, result: Result) -> None:
-        progress.take(outcome(progress, result))
-        if then:
+        rerun, cost = progress.ran(stage.name), used()
+        if result.status == "done":
+            made = _answered(stage, result.value, cost)
+        else:
+            made = _ended(stage, blocked := result.status == "blocked", result.error, cost)
+            if rerun and progress.order == "escalate" and not blocked:  # The first result stays.
+                notes = {**(old := progress.results[-1]).metadata, "escalation_error": result.error}
+                made = old._replace(tokens_used=cost[3], latency_ms=cost[4], metadata=notes)
+        progress.take(made)
+        if then and not rerun:
             await then(progress)
 
     ports = ports_of(stage)
@@ -166,49 +168,52 @@ class _Metered(Wrapper):
         finally:
             used[1] += (perf_counter() - start) * 1000
 
-    def read(self, result: Result) -> tuple[int, float]:
-        """What the pass that gave `result` has used. A resumed run's journal knows the tokens."""
+    def read(self, alias: str) -> Cost:
+        """What the pass that is being settled has used, in this start of the run and before it."""
         tokens, took = self.used.pop(run := CURRENT.get(), (0, 0.0))
-        if run and (record := run.record) and record.rows:
-            own = (one.path for one in run._machine.pending if id(result) in map(id, one.args))
-            inside = next(own, "").removesuffix("settle") + "attempt/"
-            sql = "SELECT path, input_tokens + output_tokens FROM charges WHERE run = ?"
-            charges = record.database.rows(sql, (record.id,))
-            tokens = sum(count for path, count in charges if path.startswith(inside))
-        return tokens, took
+        if run and (record := run.record) and record.charges:
+            if (earlier := _EARLIER.get(record)) is None:
+                earlier = _EARLIER[record] = Counter()
+                for _, _, path, _, _, read, wrote, *_ in record.charges:
+                    for found in re.finditer("attempt/", path):
+                        earlier[path[: found.start()]] += read + wrote
+            tokens += earlier[record.path.removesuffix("settle")]
+        return alias, self.name, self.model, tokens, took
 
 
-def _section(title: str, lines: list[str]) -> str:
-    return f"\n\n{title}:\n" + "\n".join(lines) if lines else ""
+def _task(progress: Progress) -> Any:
+    given = progress.task
+    return given if isinstance(given, (str, Attachment, list)) else as_json(given)
 
 
 def _context(stage: SkillStage, progress: Progress, view: SubstrateView | None = None) -> str:
     """What follows the task in a prompt: only what the stage asks for, and each thing once."""
-    text, outputs, own = "", progress.outputs, stage.name
-    if stage.include_stage_outputs and outputs:
-        lines = [f"[{name}] {as_text(value)}" for name, value in outputs.items() if name != own]
-        text += _section("Earlier stages", lines)
-    if stage.include_shared_state:
-        lines = [
-            f"{key}: {as_text(value)}"
-            for key, value in progress.state.items()
-            if key not in outputs and key != "last_stage" and str(key)[:1] != "_"
+    state, outputs, text = progress.state, progress.outputs, ""
+    earlier, shared = [], []
+    if stage.include_stage_outputs:
+        earlier = [
+            f"\n[{name}] {value if type(value) is str else as_text(value)}"
+            for name, value in dict.items(outputs)
+            if name != stage.name
         ]
-        text += _section("Shared state", lines)
-    if view is not None:
-        text += _section(
-            "Facts", [f"{f.subject} {f.predicate}: {as_text(f.value)}" for f in view.facts]
-        )
+    for key in filterfalse(outputs.__contains__, state) if stage.include_shared_state else ():
+        if key != "last_stage" and str(key)[:1] != "_":
+            shared.append(f"\n{key}: {as_text(dict.get(state, key))}")
+    facts = view and [f"\n{f.subject} {f.predicate}: {as_text(f.value)}" for f in view.facts]
+    for title, lines in (("Earlier stages", earlier), ("Shared state", shared), ("Facts", facts)):
+        if lines:
+            text += f"\n\n{title}:{''.join(lines)}"
     return text
 
 
-def model_pass(
-    stage: SkillStage, alias: str, nucleus: Nucleus, then: Then | None, escalation: bool = False
-) -> Diagram:
-    """A model call or an agent on `nucleus`. If an escalation fails, the result before it stays."""
+def model_pass(stage: SkillStage, alias: str, nucleus: Nucleus, then: Then | None) -> Diagram:
+    """A model call or an agent on `nucleus`."""
     config, meter = stage.provider_config or ProviderConfig(), _Metered(nucleus.provider)
-    name, role, ports = stage.name, stage.role, ports_of(stage)
-    constants: dict[str, str] = {}
+    ports, constants = ports_of(stage), {}
+    feeds: dict[str, Any] = {
+        "task": (glue("task", _task), [0]),
+        "context": (glue("context", partial(_context, stage), ports), range(len(ports))),
+    }
 
     def verbatim(variable: str, text: str) -> str:
         """Template source for the author's text, which is never read as a template."""
@@ -221,7 +226,7 @@ def model_pass(
     returns = config.response_format or str
     heat = {} if config.temperature is None else {"temperature": config.temperature}
     options: dict[str, Any] = {
-        "name": name,
+        "name": stage.name,
         "returns": dict[str, Any] if isinstance(returns, Mapping) else returns,
         "model": meter,
         "max_tokens": config.max_tokens,
@@ -235,26 +240,5 @@ def model_pass(
     else:
         step = nucleus.ask(template, **options)
 
-    def outcome(progress: Progress, result: Result) -> SkillStageResult:
-        (output, action, notes), (tokens, took) = _attempted(stage, result), meter.read(result)
-        if escalation and result.status in ("failed", "exhausted"):
-            old = progress.results[-1]
-            notes = {**old.metadata, "escalation_error": result.error}
-            return old._replace(tokens_used=tokens, latency_ms=took, metadata=notes)
-        return SkillStageResult(
-            name, role, output, alias, meter.name, meter.model, tokens, took, action, notes
-        )
-
-    def task(progress: Progress) -> Any:
-        given = progress.task
-        return given if isinstance(given, str | Attachment | list) else as_json(given)
-
-    feeds = [
-        (glue("task", task), range(1))
-        if port.name == "task"
-        else (glue("context", lambda *args: _context(stage, *args), ports), range(len(ports)))
-        if port.name == "context"
-        else (Constant.of(constants[port.name], port), range(0))
-        for port in step.inputs
-    ]
-    return _settled(stage, feeds, step, outcome, then)
+    given = [feeds.get(p.name) or (Constant.of(constants[p.name], p), ()) for p in step.inputs]
+    return _settled(stage, given, step, partial(meter.read, alias), then)

@@ -284,3 +284,32 @@ def test_a_stage_with_tools_is_an_agent():
 def test_an_organism_is_a_step_of_other_diagrams():
     organism = skill_organism(stages=[handler("a", str.upper)])
     assert run(box(str.strip) >> organism >> (lambda r: r.final_output), " a ").value == "A"
+
+
+def test_a_handler_and_a_hook_may_start_an_event_loop():
+    class Sleepy:
+        def on_stage_start(self, stage, state, outputs):
+            state["hook"] = asyncio.run(asyncio.sleep(0, "woke"))
+
+    stage = handler("a", lambda task, state: asyncio.run(asyncio.sleep(0, state["hook"])))
+    assert skill_organism(stages=[stage], components=[Sleepy()]).run("t").final_output == "woke"
+
+
+@pytest.mark.parametrize(
+    ("fn", "given"),
+    [
+        (lambda *args: len(args), 5),
+        (lambda task, *more, **named: 1 + len(more), 5),
+        (lambda task, state=None, *, size=2: size if state is not None else 0, 2),
+        (lambda task, size=1, *more: size + len(more), 1),
+        (lambda a, b, c, d, e, size=5: size, 5),
+    ],
+)
+def test_a_handler_gets_as_many_arguments_as_it_takes(fn, given):
+    assert skill_organism(stages=[handler("a", fn)]).run("t").final_output == given
+
+
+@pytest.mark.parametrize("fn", [lambda task, *, key: 0, lambda a, b, c, d, e, f: 0, divmod])
+def test_a_handler_that_needs_more_is_refused(fn):
+    with pytest.raises(WiringError, match="is given only"):
+        skill_organism(stages=[handler("a", fn)])

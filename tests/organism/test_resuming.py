@@ -1,7 +1,12 @@
 """Organisms that pause, die and resume, and runs replayed with corrected facts."""
 
+import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
+from copy import copy, deepcopy
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -32,6 +37,7 @@ from operon_runtime import (
     skill_organism,
     tool,
 )
+from tests.organism import released
 from tests.organism.helper import handler, nucleus, prompts, record, template
 
 
@@ -270,3 +276,100 @@ def test_a_stage_counts_the_tokens_that_it_used_before_a_pause(tmp_path):
     result = resumed(organism, tmp_path / "runs.db")
     used = [one.tokens_used for one in result.stage_results]
     assert all(used) and sum(used) == result.usage.tokens
+
+
+def test_a_run_that_the_first_release_paused_resumes(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "runs.db")) as database:
+        database.executescript(Path(__file__).with_name("paused_1.sql").read_text())
+    effects = []
+    result = resumed(released.organism(effects), path, {"tries": []})
+    assert effects == ["pay", "model", "note"]
+    assert [one.tokens_used for one in result.stage_results] == [40, 0, 0, 29, 137, 0]
+    assert result.final_output == [0, 1, "draft", "shaky", "left", "right", "clerk"]
+
+
+def grow(values):
+    for value in values:
+        if isinstance(value, list):
+            value.append(0)
+
+
+WAYS = [
+    lambda state: state["a"].append(1),
+    lambda state: state.get("b", []).append(2),
+    lambda state: state.setdefault("c", []).append(3),
+    lambda state: state.get("e") or state.update(d=[], e=[]),
+    lambda state: state.pop("d", None) and None,
+    lambda state: state.__ior__({"a": [True]}) and None,
+    lambda state: grow(state.values()),
+    lambda state: grow(value for _, value in state.items()),
+    lambda state: grow({**state}.values()),
+    lambda state: grow(dict(state).values()),
+    lambda state: grow(state.copy().values()),
+    lambda state: grow(copy(state).values()),
+    lambda state: grow(deepcopy(state).values()),
+    lambda state: grow((state | {}).values()),
+    lambda state: grow(({} | state).values()),
+    lambda state: (lambda a, **rest: a.append(4))(**state),
+    lambda state: state["a"].insert(0, 5),
+    lambda state: state.popitem() and None,
+    lambda state: state.clear() or state.update(a=[]),
+    lambda state: json.dumps(state, sort_keys=True, default=str),
+]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_journal_or_a_group_sees_every_way_of_changing_the_state(tmp_path, way):
+    def built(grouped):
+        stage = handler("edit", lambda task, state: way(state))
+        stages = [handler("first", str), [stage, handler("idle", str)] if grouped else stage]
+        return skill_organism(stages=[*stages, handler("pay", paying([]))])
+
+    def seen(result):
+        return {key: repr(value) for key, value in result.shared_state.items() if key != "idle"}
+
+    state, yes = {"a": [1], "b": []}, {"approver": lambda request: True}
+    plain = seen(built(False).run("t", state, **yes))
+    assert seen(built(True).run("t", state, **yes)) == plain
+    for grouped in (False, True):
+        assert seen(resumed(built(grouped), tmp_path / f"{grouped}.db", state)) == plain
+
+
+def test_a_stage_may_keep_the_outputs_in_the_state(tmp_path):
+    keep = handler("keep", lambda task, state, outputs: state.update(kept=[outputs]))
+    result = resumed(skill_organism(stages=[handler("a", str), keep]), tmp_path / "runs.db")
+    assert result.shared_state["kept"] == [{"a": "t", "keep": None}]
+
+
+@dataclass
+class Counted:
+    copies = 0
+    size: int
+
+    def __deepcopy__(self, memo):
+        Counted.copies += 1
+        return Counted(self.size)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_value_that_no_stage_touches_is_not_copied_for_each(tmp_path, grouped):
+    def copies(count):
+        stages = [handler(f"s{n}", lambda task, state: len(state)) for n in range(count)]
+        stages = [stages[n : n + 2] for n in range(0, count, 2)] if grouped else stages
+        organism, before = skill_organism(stages=stages), Counted.copies
+        organism.run("t", {"big": Counted(1)}, journal=tmp_path / f"{count}.db")
+        return Counted.copies - before
+
+    assert copies(20) == copies(2) > 0
+
+
+def test_a_list_that_every_stage_adds_to_is_journalled_once(tmp_path):
+    def size(count):
+        stages = [handler(f"s{n}", lambda t, s: s["all"].append("x" * 2000)) for n in range(count)]
+        result = resumed(
+            skill_organism(stages=stages), path := tmp_path / f"{count}.db", {"all": []}
+        )
+        assert len(result.shared_state["all"]) == count
+        return Journal(path).database.rows("SELECT sum(length(answer)) FROM steps", ())[0][0]
+
+    assert size(20) < 4.2 * size(5)
