@@ -2,23 +2,26 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
-from functools import wraps
-from typing import Any
+from functools import cached_property, partial, wraps
+from typing import Annotated, Any
 
 from attrs import evolve
 
 from operon_poly.diagram.base import Diagram
-from operon_poly.diagram.ports import is_async
+from operon_poly.diagram.compose import wired
+from operon_poly.diagram.ports import Port, is_async
 from operon_poly.diagram.steps import Tool
 from operon_poly.diagram.trace import diagram
 from operon_poly.errors import WiringError
-from operon_poly.labels import IntegrityLabel
+from operon_poly.labels import IntegrityLabel, Mark
 
 from ..errors import StepFailed
 from ..interpreter import CURRENT
+from ..people import approve
+from ..providers.messages import ToolCall, ToolSchema
 from ..running import run
 from ..schema_tools import schema_tool
+from ..toolbox import dispatcher, parameters
 from ..tools import tool
 from .expression_costs import Refused
 from .plasmids import Accepts, SimpleTool
@@ -53,80 +56,102 @@ def held_form(given: Any) -> SimpleTool:
     return held
 
 
-def _accepts(held: SimpleTool) -> Accepts:
-    if held.accepts is not None:
-        return held.accepts
-    return _TRUSTED if held.required_capabilities else _UNTRUSTED
-
-
-def as_step(held: SimpleTool, timeout: float | None) -> Tool:
-    """The tool with ports. One that was a step already keeps its own declarations."""
-    func, schema = held.func, held.parameters_schema
-    if isinstance(func, Tool):
-        return evolve(func, name=held.name, capabilities=held.required_capabilities)
-    func = getattr(func, "fn", func) if isinstance(func, Diagram) else func
-    options: dict[str, Any] = {
-        "name": held.name,
-        "capabilities": held.required_capabilities,
-        "accepts": _accepts(held),
-        "timeout": timeout,
-    }
-    if schema is None and not _takes_keywords(func):
-        step: Tool = tool(func, **options)
-        return step
-    return schema_tool(func, schema or _ANY_ARGUMENTS, description=held.description, **options)
-
-
 def _takes_keywords(func: Callable[..., Any]) -> bool:
     """Whether its signature is only `*args` and `**kwargs`, and so says nothing."""
     try:
         kinds = [p.kind for p in inspect.signature(func).parameters.values()]
     except ValueError:
         return False
-    return bool(kinds) and kinds[0] in (
-        inspect.Parameter.VAR_POSITIONAL,
-        inspect.Parameter.VAR_KEYWORD,
-    )
+    return bool(kinds) and kinds[0].name in ("VAR_POSITIONAL", "VAR_KEYWORD")
 
 
-def watched(step: Tool, description: str, watch: Callable[[], AbstractContextManager[Any]]) -> Tool:
-    """`step`, with this description and with each of its calls made inside `watch()`."""
-    fn = step.fn
+class Ready:
+    """What is made of a held tool, each on first use. `watch` surrounds each call of `step`."""
 
-    def blocking(*args: Any, **keywords: Any) -> Any:
-        with watch():
-            return fn(*args, **keywords)
+    def __init__(
+        self, held: SimpleTool, timeout: float | None, watch: Callable[[SimpleTool], Any]
+    ) -> None:
+        self.held, self.timeout, self.watch = held, timeout, watch
+        default = _TRUSTED if held.required_capabilities else _UNTRUSTED
+        self._accepts = default if held.accepts is None else held.accepts
 
-    async def awaited(*args: Any, **keywords: Any) -> Any:
-        with watch():
-            return await fn(*args, **keywords)
+    @cached_property
+    def _step(self) -> Tool:
+        """The tool with ports. One that was a step already keeps its own declarations."""
+        held = self.held
+        func, schema = held.func, held.parameters_schema
+        options: Any = {"name": held.name, "capabilities": held.required_capabilities}
+        if isinstance(func, Tool):
+            return evolve(func, **options)
+        func = getattr(func, "fn", func) if isinstance(func, Diagram) else func
+        options |= {"accepts": self._accepts, "timeout": self.timeout}
+        if schema is None and not _takes_keywords(func):
+            return tool(func, **options)
+        return schema_tool(func, schema or _ANY_ARGUMENTS, description=held.description, **options)
 
-    body = wraps(fn, updated=())(awaited if is_async(fn) else blocking)
-    body.__doc__ = description or step.description
-    return evolve(step, fn=body)
+    @cached_property
+    def step(self) -> Tool:
+        """The tool as a step of a diagram."""
+        fn, watch = self._step.fn, partial(self.watch, self.held)
 
+        def blocking(*args: Any, **keywords: Any) -> Any:
+            with watch():
+                return fn(*args, **keywords)
 
-def call(
-    held: SimpleTool, timeout: float | None, args: Sequence[Any], keywords: Mapping[str, Any]
-) -> Any:
-    """One call, as a run of its own whose arguments are the caller's constants.
+        async def awaited(*args: Any, **keywords: Any) -> Any:
+            with watch():
+                return await fn(*args, **keywords)
 
-    Inside another run, they might be a model's, and that run's certificate knows nothing of this
-    call. So only a tool that needs no capability and takes untrusted data is called there.
-    """
-    func = held.func
-    lax = func.guard is _UNTRUSTED if isinstance(func, Tool) else _accepts(held) == _UNTRUSTED
-    if CURRENT.get() is not None and (held.required_capabilities or not lax):
-        raise Refused(
-            f"inside a run, {held.name} can only be a step that the certificate sees:"
-            " take it from Mitochondria.tools()"
-        )
+        body = wraps(fn, updated=())(awaited if is_async(fn) else blocking)
+        body.__doc__ = self.held.description or self._step.description
+        return evolve(self._step, fn=body)
 
-    def once() -> Any:
-        return func(*args, **keywords)
+    @cached_property
+    def approved(self) -> Diagram:
+        """`step`, behind `approve` if it needs any trust."""
+        return approve >> self.step if self.step.guard > _UNTRUSTED else self.step
 
-    step = diagram(once) if isinstance(func, Tool) else tool(once, name=held.name, timeout=timeout)
-    try:
-        return run(step).value
-    except StepFailed as failure:
-        raise failure.__cause__ or failure from None
+    @cached_property
+    def schema(self) -> ToolSchema:
+        """What a model is told of it."""
+        return dispatcher([self.step])[0][0]
+
+    @cached_property
+    def _vouched(self) -> tuple[Diagram, Callable[[ToolCall], Any]]:
+        """The tool on arguments that its caller vouches for, and their parser."""
+        ports = tuple(Port(port.name, Annotated[Any, Mark.TRUSTED]) for port in self._step.inputs)
+        parse = parameters(self.held.name, self._step.inputs)[1]
+        return wired(ports, (self._step, range(len(ports)))), parse
+
+    @cached_property
+    def _timed(self) -> Diagram:
+        return tool(lambda context: context(), name=self.held.name, timeout=self.timeout)
+
+    def answer(self, call: ToolCall) -> Any:
+        """The value of a `ToolCall`, once its arguments are checked."""
+        step, parse = self._vouched
+        args = [parse(call)] if len(step.inputs) == 1 else parse(call)
+        return self._run(self._step.guard, step, *args)
+
+    def call(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        """The value of a call in an expression."""
+        once = partial(func := self.held.func, *args, **keywords)
+        if isinstance(func, Tool):
+            return self._run(func.guard, diagram(lambda: once()))
+        return self._run(self._accepts, self._timed, context=once)
+
+    def _run(self, accepts: Accepts, step: Diagram, *args: Any, context: Any = None) -> Any:
+        """One call, as a run of its own.
+
+        Inside another run, its arguments might be a model's, and that run's certificate knows
+        nothing of it. So only a tool that needs no capability and no trust is called there.
+        """
+        if CURRENT.get() is not None and (self.held.required_capabilities or accepts != _UNTRUSTED):
+            raise Refused(
+                f"inside a run, {self.held.name} can only be a step that the certificate sees:"
+                " take it from Mitochondria.tools()"
+            )
+        try:
+            return run(step, *args, context=context).value
+        except StepFailed as failure:
+            raise failure.__cause__ or failure from None

@@ -11,10 +11,11 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Unpack
 
 import attrs
-from rpds import HashTrieMap
+from rpds import HashTrieMap, List
 
 from operon_poly.errors import Blocked
 
@@ -57,32 +58,29 @@ class FilterResult:
         return self.allowed
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Repertoire:
     """The signatures that a Membrane was given and has learned, compiled when first used."""
 
     given: tuple[ThreatSignature, ...] = ()
     learned: HashTrieMap[str, ThreatSignature] = attrs.field(factory=HashTrieMap)
+    since: tuple[Matcher, List[ThreatSignature]] | None = attrs.field(default=None, eq=False)
+    """The last matcher that was compiled, and what has been added to it."""
 
     def __attrs_post_init__(self) -> None:
         if len(self.given) + len(self.learned) > MAX_SIGNATURES:
             raise ValueError(f"A Membrane holds at most {MAX_SIGNATURES:,} signatures.")
 
-    @property
-    def antibodies(self) -> list[ThreatSignature]:
-        """The learned signatures, by pattern."""
-        return [self.learned[pattern] for pattern in sorted(self.learned)]
-
     @cached_property
     def _matcher(self) -> Matcher:
-        return Matcher([*self.given, *self.antibodies])
+        older, added = self.since or (None, [*self.given, *self.learned.values()])
+        return Matcher(list(added), older)
 
     def matches(self, text: str) -> tuple[ThreatSignature, ...]:
         """Every signature that occurs in `text`, the built-in ones first."""
         views = readings(text)
-        any_own = self.given or self.learned
-        own = self._matcher.search(text.encode(errors="replace"), views) if any_own else ()
-        return (*innate_matches(views[-1]), *own)
+        own = self._matcher.search(text, views) if self.given or self.learned else ()
+        return (*innate_matches(views[-1]), *sorted(own, key=repr))
 
 
 @attrs.frozen
@@ -100,7 +98,7 @@ def admit(state: MembraneState, now: float, limit: int) -> tuple[MembraneState, 
     admitted = state.admitted[bisect_right(state.admitted, now - WINDOW_SECONDS) :]
     if len(admitted) >= limit:
         return state, False
-    return attrs.evolve(state, admitted=(*admitted, now)), True
+    return MembraneState(state.repertoire, (*admitted, now), state.audit, state.blocked), True
 
 
 def record(
@@ -116,12 +114,15 @@ def learn(
     state: MembraneState, now: float, signatures: Iterable[ThreatSignature], may_lower: bool
 ) -> tuple[MembraneState, None]:
     """Add signatures. Each replaces one with the same pattern, unless that would weaken it."""
-    learned = state.repertoire.learned
+    known = state.repertoire
+    learned, compiled = known.learned, vars(known).get("_matcher")
+    since = (compiled, List()) if compiled else known.since
     for new in signatures:
         old = learned.get(new.pattern)
         if may_lower or old is None or (new.level > old.level and new.is_regex == old.is_regex):
             learned = learned.insert(new.pattern, new)
-    return attrs.evolve(state, repertoire=Repertoire(state.repertoire.given, learned)), None
+            since = (since[0], since[1].push_front(new)) if since and not old else None
+    return attrs.evolve(state, repertoire=Repertoire(known.given, learned, since)), None
 
 
 def forget(state: MembraneState, now: float, pattern: str) -> tuple[MembraneState, bool]:
@@ -213,7 +214,7 @@ class Membrane(Handle[MembraneState]):
     @reads
     def export_antibodies(self) -> list[ThreatSignature]:
         """The learned and imported signatures."""
-        return self.state.repertoire.antibodies
+        return sorted(self.state.repertoire.learned.values(), key=attrgetter("pattern"))
 
     def import_antibodies(self, antibodies: list[ThreatSignature]) -> None:
         """Add another Membrane's signatures, all or none. An import never lowers a level."""

@@ -11,27 +11,26 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.machine import describe
 from operon_poly.diagram.ports import packed
 from operon_poly.diagram.steps import Memory, Tool
 from operon_poly.errors import Fatal, WiringError
-from operon_poly.labels import Capability, IntegrityLabel
+from operon_poly.labels import Capability
 
-from ..people import approve
 from ..providers.messages import ToolCall, ToolResult, ToolSchema
 from ..retry import checked_seconds
-from ..toolbox import Withheld, dispatcher, parameters
+from ..toolbox import Withheld
 from ..values import as_json
-from . import held_tools
 from .expression import MetabolicPathway, evaluate
 from .expression_costs import Refused
 from .handle import Handle, Options, make, reads
+from .held_tools import Ready, held_form
 from .plasmids import (
     Accepts,
     AcquisitionResult,
@@ -80,12 +79,8 @@ class Matrix:
     """The state of a Mitochondria: its ceiling, its tools and its error load."""
 
     ceiling: frozenset[Capability] | None
-    tools: tuple[SimpleTool, ...] = ()
+    tools: dict[str, SimpleTool] = field(factory=dict, eq=lambda tools: (*tools.values(),))
     ros: float = 0.0
-
-    def find(self, name: str) -> SimpleTool | None:
-        """The tool of this name, if it is held."""
-        return next((held for held in self.tools if held.name == name), None)
 
     def objection(self, held: SimpleTool) -> str | None:
         """Why this tool may not run, if it is above the ceiling."""
@@ -99,22 +94,20 @@ class Matrix:
         ros = max(0.0, round(self.ros + change, 9))
         return evolve(self, ros=ros), ros
 
-    def engulfed(self, now: float, new: SimpleTool) -> tuple["Matrix", None]:
-        """With this tool, in place of any of its name."""
-        others = (held for held in self.tools if held.name != new.name)
-        return evolve(self, tools=(*others, new)), None
+    def holding(self, now: float, name: str, new: SimpleTool | None) -> tuple["Matrix", None]:
+        """With this tool in place of any of its name, or without the tool of that name."""
+        tools = self.tools.copy()
+        if not (tools.pop(name, None) or new):
+            raise PlasmidError(f"No tool named {name!r} is held.")
+        if new:
+            tools[name] = new
+        return Matrix(self.ceiling, tools, self.ros), None
 
     def acquired(self, now: float, new: SimpleTool) -> tuple["Matrix", str | None]:
         """With this tool if it is new and under the ceiling; else unchanged, with the reason."""
-        held = self.find(new.name) and f"A tool named {new.name} is already held."
+        held = new.name in self.tools and f"A tool named {new.name} is already held."
         error = held or self.objection(new)
-        return (self, error) if error else self.engulfed(now, new)
-
-    def released(self, now: float, name: str) -> tuple["Matrix", None]:
-        """Without this tool."""
-        if self.find(name) is None:
-            raise PlasmidError(f"No tool named {name!r} is held.")
-        return evolve(self, tools=tuple(held for held in self.tools if held.name != name)), None
+        return (self, error) if error else self.holding(now, new.name, new)
 
 
 class Mitochondria(Handle[Matrix]):
@@ -138,7 +131,7 @@ class Mitochondria(Handle[Matrix]):
         ceiling = None if allowed_capabilities is None else capability_set(allowed_capabilities)
         super().__init__(Matrix(ceiling), **options)
         self.timeout_seconds, self.max_ros = checked_seconds(timeout_seconds), max_ros
-        self._parsers: dict[str, tuple[Any, tuple[SimpleTool, Any, bool]]] = {}
+        self._made: dict[str, Ready] = {}
         for given in tools or ():
             self.engulf_tool(given)
 
@@ -157,7 +150,7 @@ class Mitochondria(Handle[Matrix]):
         try:
             if not isinstance(expression, str):
                 raise Refused(f"an expression is text, not {type(expression).__name__}")
-            names = [t.name for t in state.tools if t.name in expression] if state.tools else ()
+            names = [name for name in state.tools if name in expression] if state.tools else ()
             if names or pathway is not None:
                 pathway = pathway and MetabolicPathway(pathway)
                 pathway, value = evaluate(expression, pathway, names)
@@ -182,27 +175,29 @@ class Mitochondria(Handle[Matrix]):
         self._log("A failure raised the error load to %s", ros)
         return ros
 
-    def _permitted(self, name: str) -> SimpleTool:
+    def _permitted(self, name: str) -> Ready:
         """The check that every call of a tool passes."""
-        if (held := self.state.find(name)) is None:
+        if (held := self._state.tools.get(name)) is None:
             raise Refused(f"There is no tool named {name!r:.80}.")
-        if objection := self.state.objection(held):
+        if objection := self._state.objection(held):
             raise Refused(objection)
-        return held
+        ready, wanted = self._made.get(name), (held, self.timeout_seconds, self._working)
+        if not ready or (ready.held, ready.timeout, ready.watch) != wanted:
+            ready = self._made[name] = Ready(*wanted)
+        return ready
 
     def _call(self, name: str, args: list[Any], keywords: dict[str, Any]) -> Any:
-        held = self._permitted(name)
+        ready = self._permitted(name)
         if not self._live or _IN_STEP.get():
             raise Refused(f"this step calls no tool: take {name} from Mitochondria.tools()")
-        return held_tools.call(held, self.timeout_seconds, args, keywords)
+        return ready.call(args, keywords)
 
     def execute_tool_call(self, call: ToolCall) -> ToolResult:
         """Check a call's arguments and make it, on the caller's authority. Never raises."""
         if self.state.ros >= self.max_ros:
             return ToolResult(call.id, call.name, f"Error: {self._overloaded()}", False)
         try:
-            ready, parse, single = self._callable(self._permitted(call.name))
-            value = held_tools.call(ready, None, [parse(call)] if single else parse(call), {})
+            value = self._permitted(call.name).answer(call)
             return ToolResult(call.id, call.name, value if type(value) is str else as_json(value))
         except Fatal:
             raise
@@ -210,22 +205,13 @@ class Mitochondria(Handle[Matrix]):
             self._failed()
             return ToolResult(call.id, call.name, f"Error: {_told(error)}", False)
 
-    def _callable(self, held: SimpleTool) -> tuple[SimpleTool, Callable[[ToolCall], Any], bool]:
-        """The tool as a step, the parser of its arguments, and whether it has just one."""
-        key = held, self.timeout_seconds
-        if (known := self._parsers.get(held.name)) is None or known[0] != key:
-            step = held_tools.as_step(*key)
-            parse = parameters(held.name, step.inputs)[1]  # It builds a pydantic model.
-            known = key, (evolve(held, func=step), parse, len(step.inputs) == 1)
-            self._parsers[held.name] = known
-        return known[1]
-
     def engulf_tool(self, tool: Any) -> None:
         """Hold a `SimpleTool`, a `@tool`, or an object with `name` and `execute`.
 
         It replaces any tool of its name. One above the ceiling is held, and never runs.
         """
-        self._apply(Matrix.engulfed, held_tools.held_form(tool))
+        held = held_form(tool)
+        self._apply(Matrix.holding, held.name, held)
 
     def register_function(
         self,
@@ -244,7 +230,7 @@ class Mitochondria(Handle[Matrix]):
     def acquire(self, name: str, registry: PlasmidRegistry) -> AcquisitionResult:
         """Take up a plasmid, unless it is unknown, above the ceiling, or its name is held."""
         try:
-            error = self._apply(Matrix.acquired, held_tools.held_form(registry.get(name)))
+            error = self._apply(Matrix.acquired, held_form(registry.get(name)))
         except PlasmidError as unknown:
             error = str(unknown)
         self._log("Uptake of %s: %s", name, error or "done")
@@ -252,41 +238,37 @@ class Mitochondria(Handle[Matrix]):
 
     def release(self, name: str) -> None:
         """Give up a tool, or raise `PlasmidError`. Steps that were made of it stop working."""
-        self._apply(Matrix.released, name)
-        self._parsers.pop(name, None)
+        self._apply(Matrix.holding, name, None)
+        self._made.pop(name, None)
 
     def tools(self, approved: bool = True) -> list[Diagram | Withheld]:
         """The tools for an `agent`, each of which needs trust behind `approve`, if `approved`.
 
         Those above the ceiling are not offered, and a model that asks for one is told why.
         """
-        state, offered = self.state, list[Diagram | Withheld]()
-        for held in state.tools:
-            if objection := state.objection(held):
-                offered.append(Withheld(held.name, objection))
+        offered = list[Diagram | Withheld]()
+        for name in self.state.tools:
+            try:
+                ready = self._permitted(name)
+            except Refused as objection:
+                offered.append(Withheld(name, str(objection)))
             else:
-                step = self._step_of(held)
-                asks = approved and step.guard > IntegrityLabel.UNTRUSTED
-                offered.append(approve >> step if asks else step)
+                offered.append(ready.approved if approved else ready.step)
         return offered
 
     def tool(self, name: str) -> Tool:
         """One tool as a step, which a certificate sees with its capabilities."""
         try:
-            return self._step_of(self._permitted(name))
+            return self._permitted(name).step
         except Refused as refusal:
             raise WiringError(str(refusal)) from None
-
-    def _step_of(self, held: SimpleTool) -> Tool:
-        step = held_tools.as_step(held, self.timeout_seconds)
-        return held_tools.watched(step, held.description, partial(self._working, held))
 
     @contextmanager
     def _working(self, held: SimpleTool) -> Iterator[None]:
         if self.state.ros >= self.max_ros:
             raise Refused(self._overloaded())
         try:
-            if self._permitted(held.name) != held:
+            if self._permitted(held.name).held != held:
                 raise Refused(f"{held.name} has been replaced since this step was made.")
             yield
         except Exception:
@@ -308,12 +290,13 @@ class Mitochondria(Handle[Matrix]):
     @reads
     def export_tool_schemas(self) -> list[ToolSchema]:
         """What a model is told of the tools under the ceiling."""
-        return list(dispatcher(self._usable())[0])
+        schemas = (self._permitted(step.name).schema for step in self._usable())
+        return [evolve(s, parameters_schema=deepcopy(s.parameters_schema)) for s in schemas]
 
     @reads
     def list_tools(self) -> list[str]:
         """The names of the tools that are held."""
-        return [held.name for held in self.state.tools]
+        return list(self.state.tools)
 
     @reads
     def get_ros_level(self) -> float:

@@ -11,17 +11,20 @@
 import asyncio
 import time
 import warnings
+from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from attrs import evolve, field, frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.machine import describe
 from operon_poly.diagram.places import assigned_name, caller
-from operon_poly.diagram.steps import checked_bound
+from operon_poly.diagram.steps import Memory, checked_bound
 from operon_poly.errors import OperonError, WiringError
 
 from .. import asking, running
@@ -38,6 +41,12 @@ from .handle import Handle, History, Options, reads
 if TYPE_CHECKING:
     from .mitochondria import Mitochondria
 
+_LAST: ContextVar[dict[Provider, Reply] | None] = ContextVar("last", default=None)
+_HIDDEN = (
+    "As a memory's step, this would hide a model call from the certificate. "
+    'Write nucleus.ask("{{prompt}}") or nucleus.agent(...).'
+)
+
 
 @frozen
 class ProviderConfig:
@@ -52,6 +61,9 @@ class ProviderConfig:
     system_prompt: str | None = None
     response_format: Any = None
     settings: Mapping[str, Any] | None = None
+
+
+_DEFAULT = ProviderConfig()
 
 
 @frozen
@@ -104,13 +116,14 @@ class _Audited(Wrapper):
         self.cost = checked_bound(
             "energy_cost", nucleus.base_energy_cost if cost is None else cost, 0
         )
-        self.last: Reply | None = None
 
     async def send(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         now, start = self.nucleus._clock(), time.perf_counter()
         response = fault = None
         try:
-            self.last = reply = await self.inner.send(prompt, on_text)
+            reply = await self.inner.send(prompt, on_text)
+            if (last := _LAST.get()) is not None:
+                last[self] = reply
             tokens = (reply.input_tokens or 0) + (reply.output_tokens or 0)
             took = (time.perf_counter() - start) * 1000
             model = reply.model or self.model
@@ -148,6 +161,7 @@ class Nucleus(Handle[Trail]):
         super().__init__(Trail(), **options)
         self.base_energy_cost: int = checked_bound("base_energy_cost", base_energy_cost, 0)
         self.max_retries: int = checked_bound("max_retries", max_retries, 0)
+        self._steps: deque[tuple[Any, Diagram, _Audited]] = deque(maxlen=16)
         try:
             self.provider = choose(provider)
         except ProviderError as error:
@@ -158,24 +172,20 @@ class Nucleus(Handle[Trail]):
 
     def ask(self, template: asking.Text, returns: Any = str, **options: Any) -> Diagram:
         """`ask` on this provider: a step whose requests are logged and charged here."""
-        options["name"] = options.get("name") or assigned_name() or "ask"
-        step: Any = asking.ask(template, returns, **self._routed(options))
-        placed: Diagram = evolve(step, where=caller())
-        return placed
+        name = options.get("name") or assigned_name() or "ask"
+        return self._routed(asking.ask, template, returns, **options | {"name": name})
 
     def agent(self, template: asking.Text, tools: Any = (), **options: Any) -> Diagram:
         """`agent` on this provider: a step whose requests are logged and charged here."""
-        options["name"] = options.get("name") or assigned_name() or "agent"
-        step: Any = asking.agent(template, tools, **self._routed(options))
-        placed: Diagram = evolve(step, where=caller())
-        return placed
+        name = options.get("name") or assigned_name() or "agent"
+        return self._routed(asking.agent, template, tools, **options | {"name": name})
 
-    def _routed(self, options: dict[str, Any]) -> dict[str, Any]:
-        models = {"model": options.get("model") or self.provider}
-        if options.get("fallback"):
-            models["fallback"] = options["fallback"]
-        audited = {key: _Audited(self, for_model(self.provider, m)) for key, m in models.items()}
-        return {"retries": self.max_retries, **options, **audited}
+    def _routed(self, make: Any, /, *args: Any, **options: Any) -> Diagram:
+        options["model"] = options.get("model") or self.provider
+        for key in filter(options.get, ("model", "fallback")):
+            options[key] = _Audited(self, for_model(self.provider, options[key]))
+        step = make(*args, **{"retries": self.max_retries, **options})
+        return cast(Diagram, evolve(step, where=caller(2)))
 
     def transcribe(
         self,
@@ -195,9 +205,7 @@ class Nucleus(Handle[Trail]):
         **options: Unpack[running.Options],
     ) -> LLMResponse:
         """`transcribe`, for async code."""
-        provider = _Audited(self, self.provider, energy_cost)
-        inputs, settings = self._request(prompt, config, provider, options)
-        return await self._answer(asking.ask("{{prompt}}", **settings), inputs, provider, options)
+        return await self._answer(*self._request(prompt, config, options, energy_cost), options)
 
     def transcribe_with_tools(
         self,
@@ -224,14 +232,10 @@ class Nucleus(Handle[Trail]):
         **options: Unpack[running.Options],
     ) -> LLMResponse:
         """`transcribe_with_tools`, for async code."""
-        provider = _Audited(self, self.provider)
-        inputs, settings = self._request(prompt, config, provider, options)
         asks = options.get("approver") is not None or options.get("journal") is not None
-        tools = mitochondria.tools(approved=asks)
-        turns = checked_bound("max_iterations", max_iterations)
-        step = asking.agent("{{prompt}}", tools, max_turns=turns, **settings)
+        loop = mitochondria.tools(approved=asks), checked_bound("max_iterations", max_iterations)
         try:
-            return await self._answer(step, inputs, provider, options)
+            return await self._answer(*self._request(prompt, config, options, None, loop), options)
         except Uncertified as error:
             error.add_note("Pass approver=, or register the tool with accepts=.")
             raise
@@ -265,8 +269,8 @@ class Nucleus(Handle[Trail]):
         self, prompt: str, config: ProviderConfig | None = None, **options: Unpack[running.Options]
     ) -> AsyncGenerator[str, None]:
         """`stream`, for async code."""
-        inputs, settings = self._request(prompt, config, _Audited(self, self.provider), options)
-        events: Any = running.stream(asking.ask("{{prompt}}", **settings), *inputs, **options)
+        step, _, inputs = self._request(prompt, config, options)
+        events: Any = running.stream(step, *inputs, **options)
         began = False
         with _causes():
             async with aclosing(events):
@@ -281,42 +285,63 @@ class Nucleus(Handle[Trail]):
             yield _text(value)
 
     def _request(
-        self, prompt: str, config: ProviderConfig | None, provider: Provider, run: running.Options
-    ) -> tuple[list[str], dict[str, Any]]:
-        """The inputs of a step, and its options."""
+        self,
+        prompt: str,
+        config: ProviderConfig | None,
+        run: running.Options,
+        cost: int | None = None,
+        loop: tuple[list[Any], int] | None = None,
+    ) -> tuple[Diagram, _Audited, list[str]]:
+        """A step, its provider and its inputs. Recent steps are kept, with their certificates."""
+        if not self._live:
+            raise WiringError(_HIDDEN)
         if not isinstance(prompt, str):
             raise TypeError(f"A prompt is text, not {type(prompt).__name__}.")
         if "provider" in run:
             raise TypeError("A Nucleus has one provider. Name it in Nucleus(provider=...).")
-        config = config or ProviderConfig()
-        returns = config.response_format or str
-        if isinstance(returns, Mapping):
-            if returns != {"type": "json_object"}:
-                raise ValueError('response_format is a type, or {"type": "json_object"}.')
-            returns = dict[str, Any]
-        heat = {} if config.temperature is None else {"temperature": config.temperature}
-        return [prompt, *filter(None, [config.system_prompt])], {
-            "name": "transcribe",
-            "returns": returns,
-            "model": provider,
+        config = config or _DEFAULT
+        inputs = [prompt, config.system_prompt] if config.system_prompt else [prompt]
+        settings = deepcopy(dict(config.settings)) if config.settings else {}
+        if config.temperature is not None:
+            settings["temperature"] = config.temperature
+        options: Any = {
+            "returns": config.response_format or str,
             "retries": self.max_retries,
             "max_tokens": config.max_tokens,
             "timeout": config.timeout_seconds,
             "system": "{{system}}" if config.system_prompt else None,
-            "settings": {**(config.settings or {}), **heat} or None,
+            "settings": settings or None,
         }
+        key = self, options, self.provider, self.base_energy_cost if cost is None else cost, loop
+        for known, step, provider in tuple(self._steps):
+            if known == key:
+                return step, provider, inputs
+        provider = _Audited(self, self.provider, cost)
+        options = {**options, "name": "transcribe", "model": provider}
+        if isinstance(options["returns"], Mapping):
+            if options["returns"] != {"type": "json_object"}:
+                raise ValueError('response_format is a type, or {"type": "json_object"}.')
+            options["returns"] = dict[str, Any]
+        if loop:
+            step = asking.agent("{{prompt}}", loop[0], max_turns=loop[1], **options)
+        else:
+            step = asking.ask("{{prompt}}", **options)
+        self._steps.appendleft((key, step, provider))
+        return step, provider, inputs
 
     async def _answer(
-        self, step: Diagram, inputs: list[str], provider: _Audited, options: running.Options
+        self, step: Diagram, provider: _Audited, inputs: list[str], options: running.Options
     ) -> LLMResponse:
-        now, start = self._clock(), time.perf_counter()
-        with _causes():
-            outcome = await running.arun(step, *inputs, **options)
-        took, last = (time.perf_counter() - start) * 1000, provider.last
-        response = LLMResponse(
-            _text(outcome.value), provider.model, outcome.usage.tokens, took, now, last
-        )
-        return evolve(response, model=last.model) if last and last.model else response
+        replies: dict[Provider, Reply] = {}
+        now, start, token = self._clock(), time.perf_counter(), _LAST.set(replies)
+        try:
+            with _causes():
+                outcome = await running.arun(step, *inputs, **options)
+        finally:
+            _LAST.reset(token)
+        took, last = (time.perf_counter() - start) * 1000, replies.get(provider)
+        model = (last and last.model) or provider.model
+        return LLMResponse(_text(outcome.value), model, outcome.usage.tokens, took, now, last)
 
     @property
     def transcription_log(self) -> list[Transcription]:
@@ -337,14 +362,11 @@ class Nucleus(Handle[Trail]):
         """Forget every request, and start the totals again."""
         self._apply(lambda state, now: (Trail(), None))
 
-    def _method(self, name: str) -> Callable[..., Any]:
-        method = super()._method(name)
-        if name != "clear_log" and self._writes(name):
-            raise WiringError(
-                f"As a memory's step, {name} would hide a model call from the certificate. "
-                'Write nucleus.ask("{{prompt}}") or nucleus.agent(...).'
-            )
-        return method
+    def step(self, method: str, /, *ports: str, **fixed: Any) -> Memory:
+        """See `Handle.step`. A method that asks the model cannot be one."""
+        if method != "clear_log" and hasattr(self, method) and self._writes(method):
+            raise WiringError(_HIDDEN)
+        return super().step(method, *ports, **fixed)
 
     def __repr__(self) -> str:
         return f"<Nucleus on {self.provider.name}: {self.state.log.total} requests>"

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Unpack
 
 from attrs import field, frozen, validators
+from rpds import HashTrieMap, Queue
 
 from operon_poly.errors import OperonError
 from operon_poly.labels import Capability, IntegrityLabel
@@ -22,7 +23,9 @@ Accepts = IntegrityLabel | Mapping[str, IntegrityLabel] | None
 
 def capability_set(given: Iterable[Capability | str] | None) -> frozenset[Capability]:
     """Capabilities, or their names, as a set that no later change to `given` affects."""
-    items = [given] if isinstance(given, Capability | str) else given or ()
+    if not given:
+        return frozenset()
+    items = [given] if isinstance(given, Capability | str) else given
     return frozenset(Capability(item.lower() if isinstance(item, str) else item) for item in items)
 
 
@@ -79,51 +82,52 @@ class AcquisitionResult(NamedTuple):
         return self.success
 
 
-Pool = Mapping[str, Plasmid]
+class Pool(NamedTuple):
+    """The state of a `PlasmidRegistry`."""
 
+    named: "HashTrieMap[str, Plasmid]" = HashTrieMap()
+    order: "Queue[Plasmid]" = Queue()
 
-def _registered(pool: Pool, now: float, plasmid: Plasmid) -> tuple[Pool, None]:
-    if plasmid.name in pool:
-        raise PlasmidError(f"A plasmid named {plasmid.name!r} is already registered.")
-    return {**pool, plasmid.name: plasmid}, None
+    def found(self, name: str) -> Plasmid:
+        if name not in self.named:
+            raise PlasmidError(f"No plasmid named {name!r} is registered.")
+        return self.named[name]
 
+    def registered(self, now: float, new: Plasmid) -> tuple["Pool", None]:
+        if new.name in self.named:
+            raise PlasmidError(f"A plasmid named {new.name!r} is already registered.")
+        return Pool(self.named.insert(new.name, new), self.order.enqueue(new)), None
 
-def _unregistered(pool: Pool, now: float, name: str) -> tuple[Pool, None]:
-    gone = _found(pool, name)
-    return {key: plasmid for key, plasmid in pool.items() if plasmid is not gone}, None
-
-
-def _found(pool: Pool, name: str) -> Plasmid:
-    if name not in pool:
-        raise PlasmidError(f"No plasmid named {name!r} is registered.")
-    return pool[name]
+    def unregistered(self, now: float, name: str) -> tuple["Pool", None]:
+        gone = self.found(name)
+        return Pool(self.named.remove(name), Queue([p for p in self.order if p is not gone])), None
 
 
 class PlasmidRegistry(Handle[Pool]):
     """The plasmids that agents may take up, by name and in order of registration."""
 
     def __init__(self, **options: Unpack[Options]) -> None:
-        super().__init__({}, **options)
+        super().__init__(Pool(), **options)
 
     def register(self, plasmid: Plasmid) -> None:
         """Add a plasmid, or raise `PlasmidError` if its name is taken."""
         if not isinstance(plasmid, Plasmid):
             raise TypeError(f"A registry holds Plasmids, not {type(plasmid).__name__}.")
-        self._apply(_registered, plasmid)
+        self._apply(Pool.registered, plasmid)
 
     def unregister(self, name: str) -> None:
         """Remove a plasmid. Those who have taken it up keep it."""
-        self._apply(_unregistered, name)
+        self._apply(Pool.unregistered, name)
 
     @reads
     def get(self, name: str) -> Plasmid:
         """The plasmid of this name, or a `PlasmidError`."""
-        return _found(self.state, name)
+        return self._state.found(name)
 
     @reads
     def list_available(self) -> list[Plasmid]:
         """All the plasmids."""
-        return list(self.state.values())
+        return list(self.state.order)
 
     @reads
     def search(self, query: str = "", tags: Iterable[str] | None = None) -> list[Plasmid]:
@@ -131,13 +135,13 @@ class PlasmidRegistry(Handle[Pool]):
         text, wanted = query.casefold(), _tags(tags)
         return [
             plasmid
-            for plasmid in self.state.values()
+            for plasmid in self.state.order
             if text in plasmid.name.casefold() or text in plasmid.description.casefold()
             if not wanted or wanted & plasmid.tags
         ]
 
     def __len__(self) -> int:
-        return len(self.state)
+        return len(self.state.named)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.state
+        return isinstance(name, str) and name in self.state.named

@@ -105,7 +105,7 @@ class PatternSet:
 
 
 def _escape(text: bytes) -> bytes:
-    return b"".join(rb"\x%02x" % byte for byte in text)
+    return rb"\x%02x" * len(text) % tuple(text)
 
 
 @lru_cache(maxsize=256)
@@ -123,23 +123,29 @@ class Matcher:
     """A user's signatures, compiled.
 
     One pass over the text without its gaps finds the phrases that may occur, however many there
-    are. Only those are then looked for one by one.
+    are. Only those are then looked for one by one. An `older` matcher's signatures count too, and
+    are compiled again only if they are few beside the new ones.
     """
 
-    def __init__(self, signatures: Sequence[ThreatSignature]) -> None:
+    def __init__(self, signatures: list[ThreatSignature], older: "Matcher | None" = None) -> None:
+        while older and len(older._signatures) <= 4 * len(signatures):
+            signatures, older = older._signatures + signatures, older._older
+        self._signatures: list[ThreatSignature] = signatures
+        self._older: Matcher | None = older
         self._regexes = [(s, _regex(s.pattern)) for s in signatures if s.is_regex]
         self._phrases = [(s, r) for s in signatures if not s.is_regex for r in readings(s.pattern)]
         self._sieve = PatternSet(_escape(r.translate(None, _GAPS)[:32]) for _, r in self._phrases)
 
-    def search(self, written: bytes, views: Sequence[bytes]) -> list[ThreatSignature]:
-        """The signatures that occur in a text, given its UTF-8 and its `readings`."""
-        found = []
+    def search(self, text: str, views: Sequence[bytes]) -> set[ThreatSignature]:
+        """The signatures that occur in a text, given its `readings`."""
+        found = self._older.search(text, views) if self._older else set()
         for view in views if self._phrases else ():
-            for index in sorted(self._sieve.search(view.translate(None, _GAPS))):
+            for index in self._sieve.search(view.translate(None, _GAPS)):
                 signature, phrase = self._phrases[index]
                 if _phrase(phrase).search(view):
-                    found.append(signature)
+                    found.add(signature)
         if self._regexes:
-            texts = {written, *(b" ".join(view.replace(b"\0", b"").split()) for view in views)}
-            found += [s for s, regex in self._regexes if any(map(regex.search, texts))]
-        return list(dict.fromkeys(found))
+            texts = {b" ".join(view.replace(b"\0", b"").split()) for view in views}
+            texts.add(text.encode(errors="replace"))
+            found.update(s for s, regex in self._regexes if any(map(regex.search, texts)))
+        return found

@@ -79,9 +79,9 @@ def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
                 continue
         if start > done:
             nodes.append(text[done:start])
-        match block.groups() if block else node:
-            case Print() | Include() as leaf:
-                nodes.append(leaf)
+        match block.groups() if block else None:
+            case None if node:
+                nodes.append(node)
             case ("#if" | "#each" as word, subject):
                 if not subject or not _PATH.fullmatch(subject):
                     raise malformed(start, f"{word} takes one variable, as in {{{{{word} x}}}}.")
@@ -124,6 +124,8 @@ def _split(subject: str) -> tuple[str, tuple[str, ...]]:
 
 def _print(tag: str, inner: str, filters: Mapping[str, Filter]) -> Print | None:
     """The tag as a `Print`, or None if it is only text."""
+    if inner.isascii() and inner.isidentifier():
+        return Print(tag, inner, ())
     subject, *words = inner.removeprefix("?").split("|")
     if not _PATH.fullmatch(subject := subject.strip()):
         return None

@@ -8,10 +8,10 @@ from attrs import evolve, field, frozen
 
 from operon_poly.labels import Capability
 
+from ..organelles.plasmids import capability_set
 from ..organelles.ribosome import mRNA
 from ..state.genome import ExpressionLevel, Genome
 from .morphogens import Levels, MorphogenGradient
-from .ports import capability_set
 
 _FULL_TOKENS, _LAST_TOKENS = 4096, 100
 
@@ -28,12 +28,14 @@ class ExpressionProfile:
 
     def apply(self, genome: Genome) -> dict[str, Any]:
         """The genome's settings under these levels. The genome itself is not changed."""
-        loci = genome.state.ordered()
         if absent := [g for g, level in self.overrides.items() if level and g not in genome]:
             raise ValueError(f"The genome has no gene named {', '.join(map(repr, absent))}.")
-        levels = (self.overrides.get(locus.gene.name, locus.level) for locus in loci)
-        genes = [evolve(at.gene, default_expression=n) for at, n in zip(loci, levels, strict=True)]
-        return Genome(genes, silent=True).express()
+        state = genome.state
+        for gene, level in self.overrides.items():
+            state = (
+                state.placing(evolve(at, level=level)) if (at := state.loci.get(gene)) else state
+            )
+        return genome._detached(state, 0).express()
 
 
 class DifferentiatedCell(NamedTuple):
@@ -59,15 +61,12 @@ class CellType:
         self, genome: Genome, gradient: MorphogenGradient | None = None
     ) -> DifferentiatedCell:
         """A cell of this type, whose phenotype follows the gradient as it is now."""
-        config, levels = (
-            self.expression_profile.apply(genome),
-            gradient.state if gradient else Levels(),
-        )
+        config = self.expression_profile.apply(genome)
+        levels = gradient.state if gradient else Levels()
+        tokens = int(_FULL_TOKENS * levels.budget) if levels.budget > 0.1 else _LAST_TOKENS
         phenotype = {
             "temperature": round(0.3 + 0.6 * levels.complexity, 12),
-            "max_tokens": int(_FULL_TOKENS * levels.budget)
-            if levels.budget > 0.1
-            else _LAST_TOKENS,
+            "max_tokens": tokens,
             "verification_threshold": 0.8 if levels.error_rate >= 0.5 else 0.5,
         }
         prompt = mRNA(self.system_prompt_template).render(config)

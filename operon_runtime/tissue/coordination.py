@@ -14,10 +14,9 @@ from enum import Enum
 from functools import reduce
 from typing import Any, NamedTuple, Unpack
 
-from attrs import evolve, field, frozen
 from rpds import HashTrieMap, HashTrieSet
 
-from ..organelles.handle import Handle, Options, reads
+from ..organelles.handle import Handle, Options, make, reads
 
 
 class Phase(Enum):
@@ -49,36 +48,34 @@ class CoordinationResult(NamedTuple):
     duration_ms: float = 0.0
 
 
-@frozen
-class Operation:
+class Operation(NamedTuple):
     """Work in progress. It has waited for `wanted` since `since`, or else has worked since then."""
 
     agent_id: str
     priority: int
     started: float
     since: float
-    held: HashTrieSet[str] = field(factory=HashTrieSet)
+    held: HashTrieSet[str] = HashTrieSet()
     wanted: str | None = None
 
 
-@frozen
-class Locks:
+class Locks(NamedTuple):
     """The state of a `CoordinationSystem`."""
 
-    preemptable: HashTrieMap[str, bool] = field(factory=HashTrieMap)
-    owners: HashTrieMap[str, str] = field(factory=HashTrieMap)
-    operations: HashTrieMap[str, Operation] = field(factory=HashTrieMap)
-    waiters: HashTrieMap[str, HashTrieSet[str]] = field(factory=HashTrieMap)
+    preemptable: HashTrieMap[str, bool] = HashTrieMap()
+    owners: HashTrieMap[str, str] = HashTrieMap()
+    operations: HashTrieMap[str, Operation] = HashTrieMap()
+    waiters: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
 
-    def put(self, name: str, operation: Operation | None) -> Locks:
-        """These locks with an operation replaced or removed, and `waiters` kept in step."""
-        waiters, operations = self.waiters, self.operations
+    def put(self, name: str, operation: Operation | None, owners: HashTrieMap[str, str]) -> Locks:
+        """With these owners, an operation replaced or removed, and `waiters` kept in step."""
+        preemptable, _, operations, waiters = self
         if (old := operations.get(name)) and old.wanted is not None:
             waiters = waiters.insert(old.wanted, waiters[old.wanted].remove(name))
         if operation and (wanted := operation.wanted) is not None:
             waiters = waiters.insert(wanted, waiters.get(wanted, HashTrieSet()).insert(name))
         operations = operations.insert(name, operation) if operation else operations.remove(name)
-        return Locks(self.preemptable, self.owners, operations, waiters)
+        return make(Locks, (preemptable, owners, operations, waiters))
 
     def priorities(self, name: str, without: str) -> Iterator[int]:
         """An operation's priority, and then those that are lent by all that wait for it."""
@@ -106,7 +103,7 @@ class Locks:
 def _started(state: Locks, now: float, name: str, agent: str, priority: int) -> tuple[Locks, float]:
     if name in state.operations:
         raise ValueError(f"The operation {name!r} is already going.")
-    return state.put(name, Operation(agent, priority, now, now)), now
+    return state.put(name, Operation(agent, priority, now, now), state.owners), now
 
 
 def _ended(state: Locks, now: float, name: str, started: float | None) -> tuple[Locks, bool]:
@@ -114,8 +111,7 @@ def _ended(state: Locks, now: float, name: str, started: float | None) -> tuple[
     operation = state.operations.get(name)
     if operation is None or started not in (None, operation.started):
         return state, False
-    owners = reduce(HashTrieMap.remove, operation.held, state.owners)
-    return evolve(state, owners=owners).put(name, None), True
+    return state.put(name, None, reduce(HashTrieMap.remove, operation.held, state.owners)), True
 
 
 def _acquired(state: Locks, now: float, name: str, resource: str) -> tuple[Locks, LockResult]:
@@ -130,11 +126,11 @@ def _acquired(state: Locks, now: float, name: str, resource: str) -> tuple[Locks
         rivals = state.priorities(owner, without=name)  # Or it could never outrank the holder.
         if not (state.preemptable[resource] and all(operation.priority > p for p in rivals)):
             since = operation.since if operation.wanted == resource else now
-            waiting = evolve(operation, wanted=resource, since=since)
-            return state.put(name, waiting), LockResult.BLOCKED
+            waiting = operation._replace(wanted=resource, since=since)
+            return state.put(name, waiting, state.owners), LockResult.BLOCKED
         state, result = _ended(state, now, owner, None)[0], LockResult.PREEMPTED
-    holding = evolve(operation, held=operation.held.insert(resource), wanted=None, since=now)
-    return evolve(state, owners=state.owners.insert(resource, name)).put(name, holding), result
+    holding = make(Operation, (*operation[:3], now, operation.held.insert(resource), None))
+    return state.put(name, holding, state.owners.insert(resource, name)), result
 
 
 def _maintained(
@@ -177,16 +173,10 @@ class CoordinationSystem(Handle[Locks]):
 
     def register_resource(self, resource_id: str, allow_preemption: bool = False) -> None:
         """Add a resource. With preemption, a more urgent operation takes it and ends its holder."""
-
         if not resource_id:
             raise ValueError("A resource needs a name.")
-
-        def added(state: Locks, now: float) -> tuple[Locks, None]:
-            return evolve(
-                state, preemptable=state.preemptable.insert(resource_id, allow_preemption)
-            ), None
-
-        self._apply(added)
+        entry = resource_id, allow_preemption
+        self._apply(lambda s, now: (s._replace(preemptable=s.preemptable.insert(*entry)), None))
 
     def start_operation(self, operation_id: str, agent_id: str, priority: int = 0) -> None:
         """Begin an operation that takes its locks one by one."""
@@ -223,7 +213,7 @@ class CoordinationSystem(Handle[Locks]):
         error = result = None
         try:
             for resource in [resources] if isinstance(resources, str) else resources or ():
-                if self.acquire(operation_id, resource) is LockResult.BLOCKED:
+                if self._apply(_acquired, operation_id, resource) is LockResult.BLOCKED:
                     raise TimeoutError(f"{resource} is held by {self._state.owners.get(resource)}")
             phase = Phase.S
             if inspect.iscoroutine(result := work_fn()):

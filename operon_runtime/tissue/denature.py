@@ -9,7 +9,7 @@ filter raises trust: an order in plain prose passes them all.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol
 
 from attrs import field, frozen, validators
@@ -23,21 +23,20 @@ MAX_MARKS = 30
 
 _ROLE = r"(?:system|user|assistant|human|ai|inst|sys)"
 _BREAKS = r"\n\r\v\f\x85\u2028\u2029"
-_LINE_START, _SPACE = rf"(?<![^{_BREAKS}])", rf"[^\S{_BREAKS}]*+"
+_SPACE = rf"[^\S{_BREAKS}]*+"
 # A fence is compared once with each run of its marks, and not at every place inside the run.
+_TICKS = re.compile(r"`(?:(``++)(?:[^`]++|(?!`\1)`++)*+`*+|[^`\n]*+`)")
 _CODE = re.compile(
-    rf"(`{{3,}}+)(?:[^`]++|(?!\1)`++)*+`*+|`[^`\n]*+`"
-    rf"|{_LINE_START}{_SPACE}(~{{3,}}+)(?:[^~]++|(?!\2)~++)*+~*+"
+    rf"{_TICKS.pattern}|(?<![^{_BREAKS}]){_SPACE}(~{{3,}}+)(?:[^~]++|(?!\2)~++)*+~*+"
 )
 # After "< ", a word with more behind it is prose, as in "if cost < user limit and n > 3".
 _TAG = re.compile(
-    rf"<<?+(?!\s++\w++\s++\w[\w\s]*+>)\s*+(/?)\s*+({_ROLE})(?![\w-])[^<>]*+>>?+"
-    r"|\[\s*+(/?)\s*+(inst)\s*+\]",
-    re.IGNORECASE,
+    rf"<<?+(?!\s++\w++\s++\w[\w\s]*+>)\s*+(/?)\s*+((?i:{_ROLE}))(?![\w-])[^<>]*+>>?+"
+    r"|\[\s*+(/?)\s*+((?i:inst))\s*+\]"
 )
 _TOKEN = re.compile(r"[<＜][|｜][^<>＜＞|｜]*+[|｜][>＞]")
 _LABEL = re.compile(
-    rf"{_LINE_START}{_SPACE}(?:(?:system|user|assistant|human|ai){_SPACE}:{_SPACE})++", re.I
+    rf"([{_BREAKS}]){_SPACE}(?i:(?:system|user|assistant|human|ai){_SPACE}:{_SPACE})++"
 )
 _BLANK_LINES = re.compile(r"\n(?:[^\S\n]*+\n){2,}+")
 _BRACKETS = dict.fromkeys(map(ord, "<>＜＞[]`~:"), " ")
@@ -62,7 +61,7 @@ def _settled(step: Callable[[str], str], text: str) -> tuple[str, bool]:
     return text, False
 
 
-def _outside_elements(text: str) -> Iterator[str]:
+def _outside_elements(text: str) -> str:
     """The text around role tags, less what stands between a tag and its closing one."""
     pieces: list[str] = []
     opened: dict[str, int] = {}
@@ -75,13 +74,15 @@ def _outside_elements(text: str) -> Iterator[str]:
         elif (start := opened.get(role)) is not None:
             del pieces[start:]
             opened = {name: index for name, index in opened.items() if index < start}
-    yield from pieces
-    yield text[position:]
+    return "".join([*pieces, text[position:]])
 
 
 def _strip(text: str) -> str:
-    text = "".join(_outside_elements(_TOKEN.sub("", _CODE.sub("", text))))
-    return _BLANK_LINES.sub("\n\n", _LABEL.sub("", text)).strip()
+    text = (_CODE if "~" in text else _TICKS).sub("", text)
+    text = _TOKEN.sub("", text) if "|" in text or "｜" in text else text
+    text = _outside_elements(text) if "<" in text or "[" in text else text
+    text = _LABEL.sub(r"\1", f"\n{text}")[1:] if ":" in text else text
+    return _BLANK_LINES.sub("\n\n", text).strip()
 
 
 @frozen
@@ -111,7 +112,7 @@ class NormalizeFilter:
         found = set(text)
         if self.strip_control_chars:
             unseen = (c for c in found - set("\t\n\r") if unicodedata.category(c)[0] == "C")
-            text = text.translate(dict.fromkeys(map(ord, unseen)))
+            text = text.translate(gone) if (gone := dict.fromkeys(map(ord, unseen))) else text
         marks = sorted(
             c for c in found if unicodedata.combining(unicodedata.normalize("NFKD", c)[0])
         )
@@ -139,7 +140,7 @@ class SummarizeFilter:
         opening, prefix = text[: len(self.prefix)], self.prefix
         if opening.lower() in (prefix.lower(), prefix.lower().rstrip()):
             prefix, text = opening, text[len(opening) :]
-        body = " ".join(text.split())
+        body = " ".join(text.split(None, self.max_length + 1)[: self.max_length + 1])
         return prefix + (body if len(body) <= self.max_length else body[: self.max_length] + "...")
 
 

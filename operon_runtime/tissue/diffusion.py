@@ -15,15 +15,15 @@ equal parts; and all decays. Amounts gather where edges do, so nearer a source i
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from attrs import evolve, field, frozen, validators
 from rpds import HashTrieMap, HashTrieSet, List
 
 from ..organelles.handle import Handle, Options, reads
-from .morphogens import MorphogenGradient, MorphogenType
+from .morphogens import MorphogenGradient, MorphogenType, column
 
-_KINDS = {kind: column for column, kind in enumerate(MorphogenType)}
+_KINDS = tuple(MorphogenType)
 _SHARE = [validators.ge(0.0), validators.le(1.0)]
 
 
@@ -75,7 +75,7 @@ class Medium:
         rounds: list[list[tuple[int, float, float]]] = []
         taken: dict[int, int] = {}
         for source in reversed(list(self.sources)):
-            place = self.nodes[source.node_id] * len(_KINDS) + _KINDS[source.morphogen_type]
+            place = self.nodes[source.node_id] * len(_KINDS) + column(source.morphogen_type)
             turn = taken[place] = taken.get(place, -1) + 1
             rounds += [[]] * (turn == len(rounds))
             rounds[turn].append((place, source.emission_rate, source.max_concentration))
@@ -83,8 +83,7 @@ class Medium:
         return tails, heads, numpy.bincount(tails, minlength=len(self.nodes)), emitting
 
 
-@frozen
-class Field:
+class Field(NamedTuple):
     """The state of a `DiffusionField`. `amounts` has a row of floats for each node so far."""
 
     medium: Medium
@@ -118,16 +117,18 @@ def _stepped(state: Field, now: float, steps: int) -> tuple[Field, None]:
 
 
 def _node_added(state: Field, now: float, node: str) -> tuple[Field, None]:
-    nodes = state.medium.nodes
-    if node in nodes:
+    old = state.medium
+    if node in (nodes := old.nodes):
         return state, None
-    return evolve(state, medium=evolve(state.medium, nodes=nodes.insert(node, len(nodes)))), None
+    new = Medium(old.params, nodes.insert(node, len(nodes)), old.edges, old.sources)
+    return Field(new, state.amounts), None
 
 
 def _edge_added(state: Field, now: float, a: str, b: str, both: bool) -> tuple[Field, None]:
-    edge = state.medium.number(a), state.medium.number(b)
-    edges = state.medium.edges.update([edge, edge[::-1]] if both else [edge])
-    return evolve(state, medium=evolve(state.medium, edges=edges)), None
+    old = state.medium
+    edges = old.edges.insert(edge := (old.number(a), old.number(b)))
+    new = Medium(old.params, old.nodes, edges.insert(edge[::-1]) if both else edges, old.sources)
+    return Field(new, state.amounts), None
 
 
 def _sources_set(
@@ -136,7 +137,7 @@ def _sources_set(
     state.medium.number(node)
     old = state.medium.sources
     new = old.push_front(source) if source else List([s for s in old if s.node_id != node])
-    return evolve(state, medium=evolve(state.medium, sources=new)), None
+    return Field(evolve(state.medium, sources=new), state.amounts), None
 
 
 class DiffusionField(Handle[Field]):
@@ -174,16 +175,14 @@ class DiffusionField(Handle[Field]):
     @reads
     def get_concentration(self, node: str, morphogen: MorphogenType) -> float:
         """The amount of one morphogen at a node."""
-        return self._state.row(node)[_KINDS[MorphogenType(morphogen)]]
+        return self._state.row(node)[column(morphogen)]
 
     @reads
     def get_local_gradient(self, node: str) -> MorphogenGradient:
         """What a cell at this node senses. A morphogen with no source keeps its default."""
         state = self._state
-        amounts = zip(_KINDS, state.row(node), strict=True)
-        levels = {
-            kind: amount for kind, amount in amounts if amount or kind in state.medium.emitted
-        }
+        emitted, amounts = state.medium.emitted, zip(_KINDS, state.row(node), strict=True)
+        levels = {kind: amount for kind, amount in amounts if amount or kind in emitted}
         return MorphogenGradient(levels, **self._options())
 
     @reads

@@ -9,9 +9,10 @@
 import math
 from collections.abc import Mapping
 from enum import Enum
-from typing import Literal, NamedTuple, Unpack
+from functools import cache
+from typing import Any, Literal, NamedTuple, Unpack
 
-from ..organelles.handle import Handle, Options, reads
+from ..organelles.handle import Handle, Options, make, reads
 
 LOW, HIGH = 0.3, 0.7
 
@@ -26,6 +27,8 @@ class MorphogenType(Enum):
     URGENCY = "urgency"
     RISK = "risk"
 
+    __hash__ = object.__hash__  # An enum's own is slow.
+
 
 class Levels(NamedTuple):
     """The state of a gradient, at the values that it starts from."""
@@ -38,12 +41,20 @@ class Levels(NamedTuple):
     risk: float = 0.3
 
 
-def _with(levels: Levels, now: float, changes: Mapping[str, float]) -> tuple[Levels, None]:
-    if any(map(math.isnan, changes.values())):
-        raise ValueError("A concentration is a number, not NaN.")
-    # Rounding lets 0.5 - 0.2 count as the 0.3 that it is.
-    held = {name: round(min(1.0, max(0.0, value)), 12) for name, value in changes.items()}
-    return levels._replace(**held), None
+@cache
+def column(kind: MorphogenType | str) -> int:
+    """A morphogen's place in `Levels`."""
+    return Levels._fields.index(MorphogenType(kind).value)
+
+
+def _with(levels: Levels, now: float, changes: Mapping[Any, float]) -> tuple[Levels, None]:
+    held = list(levels)
+    for kind, value in changes.items():
+        if math.isnan(value):
+            raise ValueError("A concentration is a number, not NaN.")
+        # Rounding lets 0.5 - 0.2 count as the 0.3 that it is.
+        held[column(kind)] = 0.0 if value <= 0 else 1.0 if value >= 1 else round(value, 12)
+    return make(Levels, held), None
 
 
 def _reported(
@@ -60,17 +71,16 @@ class MorphogenGradient(Handle[Levels]):
     def __init__(
         self, levels: Mapping[MorphogenType, float] | None = None, **options: Unpack[Options]
     ) -> None:
-        given = {MorphogenType(kind).value: value for kind, value in (levels or {}).items()}
-        super().__init__(_with(Levels(), 0, given)[0], **options)
+        super().__init__(_with(Levels(), 0, levels or {})[0], **options)
 
     @reads
     def get(self, morphogen: MorphogenType) -> float:
         """A concentration."""
-        return float(getattr(self._state, MorphogenType(morphogen).value))
+        return float(self._state[column(morphogen)])
 
     def set(self, morphogen: MorphogenType, value: float) -> None:
         """Set a concentration, held to the range from 0 to 1."""
-        self._apply(_with, {MorphogenType(morphogen).value: value})
+        self._apply(_with, {morphogen: value})
 
     @reads
     def get_level(self, morphogen: MorphogenType) -> Literal["low", "medium", "high"]:

@@ -10,6 +10,8 @@ from attrs import field, frozen, validators
 from operon_poly.errors import WiringError
 from operon_poly.labels import Capability, IntegrityLabel
 
+from ..organelles.plasmids import capability_set
+
 
 class DataType(Enum):
     """What a wire carries."""
@@ -52,11 +54,6 @@ def port_types(given: Mapping[str, PortType] | None) -> Mapping[str, PortType]:
         if not (isinstance(name, str) and isinstance(port, PortType)):
             raise WiringError(f"Ports are a dict of PortType by name, not {name!r}: {port!r}.")
     return MappingProxyType(ports)
-
-
-def capability_set(given: Any) -> frozenset[Capability]:
-    """Capabilities as an immutable set."""
-    return frozenset(map(Capability, given))
 
 
 @frozen

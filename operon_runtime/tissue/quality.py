@@ -9,8 +9,9 @@ from enum import Enum
 from typing import Any, NamedTuple, Unpack
 
 from attrs import evolve, field, frozen, validators
+from rpds import Queue
 
-from ..organelles.handle import Handle, Options
+from ..organelles.handle import Handle, Options, make
 
 
 class Degron(Enum):
@@ -58,7 +59,7 @@ class Load(NamedTuple):
     """The state of a `Proteasome`: this cycle's inspections, and what waits for review."""
 
     inspected: int = 0
-    queue: tuple[Inspected, ...] = ()
+    queue: "Queue[Inspected]" = Queue()
 
 
 MAX_QUEUE = 10_000
@@ -68,7 +69,7 @@ MAX_QUEUE = 10_000
 def _queued(load: Load, now: float, item: Inspected) -> tuple[Load, QualityResult]:
     if len(load.queue) >= MAX_QUEUE:
         return load, QualityResult.BLOCKED
-    return load._replace(queue=(*load.queue, item)), QualityResult.QUEUED_REVIEW
+    return make(Load, (load.inspected, load.queue.enqueue(item))), QualityResult.QUEUED_REVIEW
 
 
 class Proteasome(Handle[Load]):
@@ -96,14 +97,16 @@ class Proteasome(Handle[Load]):
 
     def inspect(self, data: Any, tag: UbiquitinTag) -> Inspected:
         """Judge one item by its tag."""
-        before = self._apply(lambda s, now: (s._replace(inspected=s.inspected + 1), s.inspected))
-        if tag.confidence >= round(self.degradation_threshold * tag.degron.value, 12):
+        before = self._apply(lambda s, now: (make(Load, (s.inspected + 1, s.queue)), s.inspected))
+        # The slack lets 0.1 × 3 count as the 0.3 that it is.
+        confidence = (tag.confidence + 1e-13) / tag.degron._value_
+        if confidence >= self.degradation_threshold:
             return Inspected(data, tag, QualityResult.PASSED)
         has_time = before < self.max_throughput
         if has_time and self.repair and (better := self.repair(data)) is not None:
             lifted = evolve(tag, confidence=min(1.0, tag.confidence + 0.3))
             return Inspected(better, lifted, QualityResult.REPAIRED)
-        if tag.confidence < round(self.block_threshold * tag.degron.value, 12):
+        if confidence < self.block_threshold:
             return Inspected(None, tag, QualityResult.BLOCKED)
         if has_time and self.fallback:
             return Inspected(self.fallback(data), tag, QualityResult.DEGRADED)
@@ -116,4 +119,4 @@ class Proteasome(Handle[Load]):
 
     def take_for_review(self) -> tuple[Inspected, ...]:
         """What waits for a person, oldest first. It leaves the queue empty."""
-        return self._apply(lambda load, now: (load._replace(queue=()), load.queue))
+        return self._apply(lambda load, now: (Load(load.inspected), tuple(load.queue)))

@@ -23,7 +23,6 @@ from enum import Enum
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack
 
-from attrs import evolve, field, frozen
 from rpds import HashTrieMap
 
 from ..organelles.handle import Handle, Options
@@ -81,8 +80,7 @@ class ImmuneResponse(NamedTuple):
     violations: tuple[str, ...]
 
 
-@frozen
-class TCell:
+class TCell(NamedTuple):
     """What is known of one agent. The last `unseen` of the `window` have not been inspected."""
 
     window: tuple[Observation, ...] = ()
@@ -100,11 +98,11 @@ class TCell:
         if self.baseline is None or not self.unseen:
             return self
         found = self.baseline.departures(new := self.window[-self.unseen :])
-        rate = fmean(one.failed for one in self.window)
-        if any(one.failed for one in new) and rate > max(0.05, 2 * self.baseline.error_rate):
+        rate = any(one.failed for one in new) and fmean(one.failed for one in self.window)
+        if rate > max(0.05, 2 * self.baseline.error_rate):
             found.append("errors are frequent")
         streak, familiar = self.streak + 1 if found else 0, tuple(found) in threats
-        return evolve(self, unseen=0, departures=tuple(found), streak=streak, familiar=familiar)
+        return self._replace(unseen=0, departures=tuple(found), streak=streak, familiar=familiar)
 
     def response(self, agent_id: str, confirm_at: int | None) -> ImmuneResponse:
         """The two signals, and what follows from them."""
@@ -120,11 +118,10 @@ class TCell:
         return ImmuneResponse(agent_id, level, action, bool(violations), second, violations)
 
 
-@frozen
-class Immunity:
+class Immunity(NamedTuple):
     """The state of an `ImmuneSystem`."""
 
-    cells: HashTrieMap[str, TCell] = field(factory=HashTrieMap)
+    cells: HashTrieMap[str, TCell] = HashTrieMap()
     threats: tuple[tuple[str, ...], ...] = ()
     confirm_at: int | None = None
 
@@ -137,14 +134,16 @@ def _cell(state: Immunity, agent_id: str) -> TCell:
 
 def _registered(state: Immunity, now: float, agent_id: str) -> tuple[Immunity, None]:
     cells = state.cells.insert(agent_id, state.cells.get(agent_id, TCell()))
-    return evolve(state, cells=cells), None
+    return state._replace(cells=cells), None
 
 
 def _changed(
     state: Immunity, now: float, agent_id: str, change: Callable[[TCell], dict[str, Any]]
 ) -> tuple[Immunity, bool]:
     changes = change(cell := _cell(state, agent_id))
-    return evolve(state, cells=state.cells.insert(agent_id, evolve(cell, **changes))), bool(changes)
+    return state._replace(cells=state.cells.insert(agent_id, cell._replace(**changes))), bool(
+        changes
+    )
 
 
 def _inspected(state: Immunity, now: float, agent_id: str) -> tuple[Immunity, ImmuneResponse]:
@@ -154,7 +153,7 @@ def _inspected(state: Immunity, now: float, agent_id: str) -> tuple[Immunity, Im
     # One trait alone is too common a pattern to know a threat by.
     if response.signal2 and len(cell.departures) > 1 and cell.departures not in threats:
         threats = (*threats, cell.departures)[-REMEMBERED:]
-    return evolve(state, cells=state.cells.insert(agent_id, cell), threats=threats), response
+    return state._replace(cells=state.cells.insert(agent_id, cell), threats=threats), response
 
 
 class ImmuneSystem(Handle[Immunity]):

@@ -15,6 +15,7 @@ from operon_poly.errors import WiringError
 from operon_poly.labels import Capability
 
 from ..asking import ask
+from ..organelles.plasmids import capability_set
 from ..state.genome import Genome
 from .assembly import assemble
 from .cells import CellType, DifferentiatedCell
@@ -22,7 +23,7 @@ from .denature import DenatureFilter
 from .diffusion import DiffusionField
 from .morphogens import MorphogenGradient
 from .optics import WireOptic
-from .ports import DataType, ModuleSpec, PortType, capability_set, checked_module, port_types
+from .ports import DataType, ModuleSpec, PortType, checked_module, port_types
 from .wiring import Address, Boundary, Opening, WiringDiagram
 
 PortTypes = Mapping[str, PortType]
@@ -62,6 +63,7 @@ class Tissue:
         self._cells: dict[str, DifferentiatedCell] = {}
         self._inputs: dict[Address, str] = {}
         self._outputs: dict[str, Address] = {}
+        self._built: tuple[Any, Diagram] | None = None
 
     def _admit(self, what: str, needs: frozenset[Capability]) -> None:
         if excess := needs - self.boundary.allowed_capabilities:
@@ -192,7 +194,11 @@ class Tissue:
     @property
     def diagram(self) -> Diagram:
         """The tissue as a diagram, from the boundary's inputs to its outputs."""
-        return self._assembled(nested=False)
+        bodies = [getattr(spec.body, "diagram", None) for spec in self.wiring.modules.values()]
+        key = self.wiring.revision, self.boundary, dict(self._inputs), dict(self._outputs), bodies
+        if not self._built or self._built[0] != key:
+            self._built = key, self._assembled(nested=False)
+        return self._built[1]
 
     def certify(self, **options: Any) -> Certificate:
         """The diagram's certificate, under the boundary's ceiling."""

@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, pstdev
+from itertools import chain
+from statistics import fmean
 from typing import NamedTuple
 
 from attrs import frozen
@@ -13,12 +14,12 @@ SAMPLED = 20_000
 """How many characters of an output are read for its style. Its length counts in full."""
 
 _WORD = re.compile(r"[^\W\d_]+")
-_SENTENCE_END = re.compile(r"[.!?]+\s+|\n+")
+_SENTENCE_END = re.compile(r"[.!?\n](?:(?<=\n)|[.!?]*+\s)")
 _SHAPES = {
-    "JSON": re.compile(r"\A\s*(?:```json\s*)?[{\[]"),
-    "numbered list": re.compile(r"^ {0,3}\d+[.)] ", re.MULTILINE),
-    "bullets": re.compile(r"^ {0,3}[-*•] ", re.MULTILINE),
-    "heading": re.compile(r"^#{1,6} ", re.MULTILINE),
+    "JSON": re.compile(r"\A\s*+(?:```json\s*+)?[{\[]"),
+    "numbered list": re.compile(r"\n {0,3}\d+[.)] "),
+    "bullets": re.compile(r"\n {0,3}[-*•] "),
+    "heading": re.compile(r"\n#{1,6} "),
 }
 
 
@@ -58,22 +59,22 @@ class Observation(NamedTuple):
             )
         text = output[:SAMPLED]
         letters = "".join(words := _WORD.findall(text))
-        sentences = [found for part in _SENTENCE_END.split(text) if (found := _WORD.findall(part))]
-        openings = Counter(sentence[0].lower() for sentence in sentences)
+        sentences = list(filter(None, map(_WORD.search, _SENTENCE_END.split(text))))
+        openings = Counter([first[0].lower() for first in sentences])
         marks = len("".join(text.split()))
         traits = Traits(
             length=math.log(len(output) + 10),
             response_time=math.log(seconds + 0.1),
             confidence=confidence,
-            capitals=sum(map(str.isupper, letters)) / max(len(letters), 1),
-            symbols=(marks - len(letters) - sum(map(str.isdigit, text))) / max(marks, 1),
+            capitals=len([*filter(str.isupper, letters)]) / max(len(letters), 1),
+            symbols=(marks - len(letters) - len([*filter(str.isdigit, text)])) / max(marks, 1),
             non_ascii=1 - len(text.encode("ascii", "ignore")) / len(text) if text else 0,
             sentence_length=math.log(len(words) / max(len(sentences), 1) + 1),
             lines=math.log(text.strip().count("\n") + 1),
             repeated_openings=(max(openings.values(), default=1) - 1) / max(len(sentences), 1),
             new_words=0,
         )
-        shape = next((name for name, mark in _SHAPES.items() if mark.search(text)), "plain")
+        shape = next((name for name, mark in _SHAPES.items() if mark.search(f"\n{text}")), "plain")
         return cls(traits, frozenset(map(str.lower, words)), shape, failed)
 
     def against(self, new_words: int) -> Traits:
@@ -94,12 +95,14 @@ class Baseline:
     @classmethod
     def of(cls, seen: Sequence[Observation]) -> "Baseline":
         """Learn from observations. A word is new to one if no other has it."""
-        uses = Counter(word for one in seen for word in one.words)
-        rows = [one.against(sum(uses[word] == 1 for word in one.words)) for one in seen]
+        uses = Counter(chain.from_iterable(one.words for one in seen))
+        rare = {word for word, count in uses.items() if count == 1}
+        rows = [one.against(len(one.words & rare)) for one in seen]
         columns = list(zip(*rows, strict=True))
+        spreads = (math.dist(c, [fmean(c)] * len(c)) / math.sqrt(len(c)) for c in columns)
         return cls(
             tuple(map(fmean, columns)),
-            tuple(map(max, map(pstdev, columns), _LEAST_SPREAD)),
+            tuple(map(max, spreads, _LEAST_SPREAD)),
             frozenset(uses),
             frozenset(one.shape for one in seen),
             fmean(one.failed for one in seen),

@@ -118,10 +118,8 @@ class WiringDiagram:
         wire = Wire(src_module, src_port, dst_module, dst_port, denature, optic)
         source = self.port(src_module, "outputs", src_port)
         target = self.port(dst_module, "inputs", dst_port)
-        passed = [
-            kind for kind in DataType if not optic or optic.can_transmit(kind, source.integrity)
-        ]
-        routed = len(passed) < len(DataType)
+        passed = [k for k in DataType if optic.can_transmit(k, source.integrity)] if optic else []
+        routed = optic and len(passed) < len(DataType)
         typed = target.data_type in passed if routed else source.data_type is target.data_type
         if not typed or source.integrity < target.integrity:
             by = f" through {optic.name}" if optic else ""
