@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 import time
+from contextlib import closing
 from itertools import pairwise
 from typing import TypedDict
 
@@ -54,6 +55,14 @@ def _burr(folder):
     return once
 
 
+def _bare(path):
+    connection = sqlite3.connect(path)
+    connection.executescript(
+        "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE IF NOT EXISTS t (x)"
+    )
+    return connection
+
+
 @row
 def durable():
     from operon_poly import IntegrityLabel, loop
@@ -67,22 +76,30 @@ def durable():
     for _ in range(99):
         chain = chain >> add
     with tempfile.TemporaryDirectory() as folder:
-        journal, bare = Journal(f"{folder}/runs.db"), sqlite3.connect(f"{folder}/floor.db")
-        bare.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; CREATE TABLE t (x)")
+        journal, bare = Journal(f"{folder}/runs.db"), _bare(f"{folder}/floor.db")
 
-        def floor():
+        def floor(bare=bare):
             for x in range(1, 101):
                 with bare:
                     bare.execute("INSERT INTO t VALUES (?)", (x,))
             return x
+
+        def floor_by_name():
+            with closing(_bare(f"{folder}/named-floor.db")) as bare:
+                return floor(bare)
 
         both = {"operon": lambda: run(chain, 0, journal=journal).value, "floor": floor}
         contenders = both | {"langgraph": _langgraph(folder), "burr": _burr(folder)}
         for contender in contenders.values():
             for _ in range(12):  # A log that has reached its full size is cheaper to sync.
                 contender()
-        figures = best(contenders, lambda x: x == 100, scale=10, batches=9, clock=WALL)
+        figures = best(contenders, lambda x: x == 100, scale=10, batches=15, clock=WALL)
         yield Comparison("100 tools, synced", "wall ms/step", figures, "floor", 1.5)
+
+        named = {"operon": lambda: run(chain, 0, journal=f"{folder}/named.db").value}
+        named["floor"] = floor_by_name
+        figures = best(named, lambda x: x == 100, scale=10, batches=15, clock=WALL)
+        yield Comparison("the same, opening the file each run", "wall ms/step", figures, None, 1.5)
 
         resume = {"operon": lambda: run(long, 0, journal=journal, run_id="long").value}
         figures = best(resume, lambda x: x == 10_000, scale=1, batches=2, clock=WALL)

@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import closing, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -159,8 +159,8 @@ _local = _Local()
 
 def _close(loop: asyncio.AbstractEventLoop, process: int) -> None:
     if process == os.getpid() and not loop.is_running():
-        with suppress(RuntimeError):
-            loop.run_until_complete(loop.shutdown_asyncgens())
+        with suppress(RuntimeError), closing(tidying := loop.shutdown_asyncgens()):
+            loop.run_until_complete(tidying)  # It cannot, while another loop runs on this thread.
         loop.close()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
+from itertools import chain
 from types import NoneType
 from typing import Any, NamedTuple, Self
 
@@ -164,11 +165,11 @@ class Beside(_Pair[tuple[Any, ...]]):
 
     @cached_property
     def inputs(self) -> Ports:  # type: ignore[override]
-        return tuple(port for part in self.parts for port in part.inputs)
+        return tuple(chain.from_iterable(part.inputs for part in self.parts))
 
     @cached_property
     def outputs(self) -> Ports:  # type: ignore[override]
-        return tuple(port for part in self.parts for port in part.outputs)
+        return tuple(chain.from_iterable(part.outputs for part in self.parts))
 
     def shaped(self, ports: Ports, side: Side) -> Diagram:
         if len(ports) != len(getattr(self, side)):

@@ -48,6 +48,9 @@ class SQLite(Database):
             connection = _connection(self.location, _BUSY_SECONDS)
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # Only macOS needs it.
+            # A log is slow to sync while it grows, and closing deletes it. So it is kept short
+            # until the connection turns out to serve more than one run.
+            connection.execute("PRAGMA wal_autocheckpoint = 128")
             self._held["journal"] = connection
         return connection
 
@@ -123,7 +126,9 @@ class SQLite(Database):
 
     def announce(self) -> None:
         with self._lock:
-            if "owner" not in self._held:
+            if "owner" in self._held:
+                self.rows("PRAGMA wal_autocheckpoint = 1000")
+            else:
                 try:
                     _create(path := self._owner_file(self.token))
                     lock = _connection(path, _BUSY_SECONDS)
