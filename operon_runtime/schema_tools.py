@@ -22,6 +22,7 @@ from .providers.messages import ToolCall
 from .tools import INJECTED, tool
 from .values import as_json
 
+MAX_SCHEMA_DEPTH = 100
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool}
 _OPEN = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
 
@@ -66,6 +67,10 @@ class Arguments:
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
 
+        from operon_poly.sizes import nests_past
+
+        if nests_past(dict(schema), MAX_SCHEMA_DEPTH):
+            raise WiringError(f"The schema of {name} nests more than {MAX_SCHEMA_DEPTH} deep.")
         self.name, self.schema = name, {"type": "object", **deepcopy(dict(schema))}
         dialect = validators.validator_for(self.schema, Draft202012Validator)
         try:
@@ -131,6 +136,9 @@ class Arguments:
                 raise ValueError(f"{where}: {fault.message}" if where else fault.message)
             if not self._open and (unknown := data.keys() - self.ports.keys()):
                 raise ValueError(f"it takes no {', '.join(sorted(unknown))}")
+        except RecursionError:
+            why = "they nest too deeply, or its schema refers to itself without end"
+            raise ValueError(f"bad arguments for {self.name}: {why}") from None
         except ValueError as error:
             raise ValueError(f"bad arguments for {self.name}: {error!s:.500}") from None
         for key in data:  # To JSON Schema, 2.0 is an integer.
