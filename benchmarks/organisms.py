@@ -1,11 +1,19 @@
-"""Organisms: the cost of a stage, ranking, and what learning gains over not learning."""
+"""Organisms: the cost of a stage and of each feature, and what learning gains."""
 
+import gc
 import random
-from functools import reduce
+import tempfile
+import time
+import tracemalloc
+from datetime import UTC, datetime, timedelta
+from functools import partial, reduce
+from itertools import count, cycle
 from operator import rshift
+from pathlib import Path
 
 import operon_runtime as ours
 
+from ._beside import Features
 from .harness import Comparison, best, row
 
 STAGES = 10
@@ -49,6 +57,229 @@ def organism():
     bare = {"operon": lambda: ours.run(chain, "A task.").value}
     figures = best(bare, lambda value: value == "done", scale=1e6 / STAGES, calls=30)
     yield Comparison(f"{STAGES} model calls with no organism", "µs per call", figures)
+
+
+@ours.tool
+def _send(task: str) -> str:
+    return "sent"
+
+
+def _long(size, kind):
+    """An organism whose middle stage needs an approval. Each handler reads and writes the state."""
+
+    def work(task, state, outputs):
+        state["count"] = state.get("count", 0) + 1
+        return {"items": [1, 2]}
+
+    options = {"handler": work}
+    if "model" in kind:
+        options = {"include_stage_outputs": False}
+    elif "facts" in kind:
+        options |= {"read_query": "client", "emit_output_fact": True}
+    elif "pairs" in kind:
+        options = {"handler": lambda task, state: {"items": [len(state)]}}
+    stages = [ours.SkillStage(f"s{n}", "Worker", **options) for n in range(size - 1)]
+    if "pairs" in kind:
+        stages = [stages[n : n + 2] for n in range(0, size - 1, 2)]
+    stages.insert(len(stages) // 2, ours.SkillStage("send", "", handler=ours.approve >> _send))
+    return ours.skill_organism(
+        stages=stages,
+        deep_nucleus=ours.Nucleus(ours.MockProvider(lambda prompt: "done")),
+        components=[ours.WatcherComponent(), ours.TelemetryProbe()] if "watcher" in kind else [],
+        substrate=ours.BiTemporalMemory(),
+    )
+
+
+def _growth(*kinds):
+    """Each kind of organism in memory, and journalled with a pause and a resumption half way."""
+
+    def unjournalled(whole):
+        return whole.run("A task.", approver=lambda request: True)
+
+    def resumed(whole):
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"journal": Path(folder, "runs.db"), "run_id": "long"}
+            assert ours.run(whole, "A task.", **options).status == "paused"
+            ours.Journal(options["journal"]).decide("long", True)
+            return whole.run("A task.", **options)
+
+    for kind in kinds:
+        built = {size: _long(size, kind) for size in (10, 100, 1000)}
+        names = {10: "at 10", 100: "at 100", 1000: "operon"}
+        for way, title in ((unjournalled, "in memory"), (resumed, "journalled and resumed")):
+            times, peaks = {}, {}
+            way(built[10])
+            for size, whole in built.items():
+                assert unjournalled(whole).success  # It is certified and planned once.
+                gc.collect()
+                start = time.process_time()
+                assert way(whole).success
+                times[names[size]] = (time.process_time() - start) / size * 1e6
+                tracemalloc.start()
+                way(whole)
+                peaks[names[size]] = tracemalloc.get_traced_memory()[1] / size / 1024
+                tracemalloc.stop()
+            workload = f"1,000 stages: {kind}, {title}"
+            yield Comparison(workload, "µs per stage", times, "at 100", 2)
+            yield Comparison(workload, "peak KiB per stage", peaks, "at 100", 2)
+
+
+@row
+def long_organism():
+    yield from _growth("handlers", "parallel pairs", "models")
+
+
+@row
+def long_watched_organism():
+    yield from _growth("handlers, facts, watcher and probe")
+
+
+features = Features("organism_features")
+
+
+def _nuclei(library):
+    mock = {"default_response": "done"} if not library.ours else {"replies": lambda _: "done"}
+    nucleus = library.Nucleus(library.MockProvider(**mock))
+    return {"fast_nucleus": nucleus, "deep_nucleus": nucleus}
+
+
+def _quiet(library):
+    return {} if library.ours else {"silent": True}
+
+
+def _stocked(library, templates, runs=3, stages=3):
+    """A pattern library, each of whose templates has had so many good runs."""
+    shelf, specs = library.PatternLibrary(), [{"name": f"s{n}", "role": "r"} for n in range(stages)]
+    for n in range(templates):
+        shape, key = library.TaskFingerprint("sequential", n % 7, n % 5, (f"r{n % 9}",)), f"t{n}"
+        shelf.register_template(
+            library.PatternTemplate(key, key, "skill_organism", tuple(specs), {}, shape)
+        )
+        for _ in range(runs):
+            shelf.record_run(library.PatternRunRecord(shelf.make_id(), key, shape, True, 1.0, 0))
+    return shelf
+
+
+def _known(library, facts):
+    """A memory of old facts, and one that is newer than any run so far."""
+    now = datetime.now(UTC if library.ours else None)  # Its times have no zone.
+    memory, then = library.BiTemporalMemory(), now - timedelta(days=1)
+    for n in range(facts):
+        memory.record_fact(f"client {n}", "tier", "gold", then, then, "sales")
+    memory.record_fact("r0", "tier", "tin", then, now, "sales")
+    return memory
+
+
+@features.add("build an organism of {} model stages and run it once", 1, 10, 100, memory=True)
+def _(library, size):
+    nuclei = _nuclei(library)
+
+    def job():
+        stages = [library.SkillStage(f"s{n}", "Worker", "Do your part.") for n in range(size)]
+        plenty = {} if library.ours else {"budget": library.ATP_Store(10**9, silent=True)}
+        whole = library.skill_organism(stages=stages, **nuclei, **plenty)
+        return whole.run("A task.").final_output == "done"
+
+    return job
+
+
+@features.add("a reviewer's gate on {} characters", 10, 1000, 10_000, memory=True)
+def _(library, size):
+    plenty, numbers = library.ATP_Store(10**12, silent=True), count()
+    gate = library.reviewer_gate(
+        executor=lambda task: task, reviewer=lambda task, draft: True, budget=plenty
+    )
+    return lambda: gate.run(f"{next(numbers):{size}}").allowed
+
+
+@features.add("a swarm of {} specialists", 2, 5, 50, memory=True)
+def _(library, size):
+    roles = [f"r{n}" for n in range(size)]
+    swarm = library.specialist_swarm(roles=roles, workers=dict.fromkeys(roles, lambda t, r: r))
+    return lambda: len(swarm.run("A task.").outputs) == size
+
+
+@features.add("register {} templates, with three runs each", 10, 100, 1000, memory=True)
+def _(library, size):
+    return lambda: _stocked(library, size).success_rate("t0") == 1
+
+
+@features.add("rank {} templates", 5, 100, 1000, memory=True)
+def _(library, size):
+    shelf, wanted = _stocked(library, size), library.TaskFingerprint("sequential", 0, 0, ("r0",))
+    return lambda: shelf.top_templates_for(wanted)[0][0].name == "t0"
+
+
+@features.add("list {} templates", 5, 100, 1000, memory=True)
+def _(library, size):
+    shelf = _stocked(library, size)
+    return lambda: len(shelf.retrieve_templates(topology="skill_organism")) == size
+
+
+@features.add("choose among {} templates, assemble and run", 5, 100, 1000, memory=True)
+def _(library, size):
+    parts = {"library": _stocked(library, size), **_nuclei(library)}
+    return lambda: library.adaptive_skill_organism("Do it.", **parts).run("Do it.").record.success
+
+
+@features.add("recommend from {} experiences", 10, 1000, 10_000, memory=True)
+def _(library, size):
+    watcher = library.WatcherComponent()
+    for n in range(size):
+        about = f"s{n % 200}", "epistemic", {}, "retry", "it failed", True
+        watcher.experience_pool.append(library.ExperienceRecord(None, *about))
+    if library.ours:
+        ask = partial(watcher.recommend, "s0", "epistemic")
+    else:
+        ask = partial(watcher.recommend_intervention, stage_name="s0", signal_category="epistemic")
+    return lambda: ask().value == "retry"
+
+
+@features.add("replay a record against {} facts", 10, 1000, 10_000, memory=True)
+def _(library, size):
+    shape = library.TaskFingerprint("sequential", 0, 0, ("r0",))
+    record = library.PatternRunRecord("a", "t0", shape, True, 1.0, 0)
+    memory = _known(library, size)
+    return lambda: library.counterfactual_replay(record, memory).affected_stages == ("r0",)
+
+
+@features.add("consolidate {0} templates, their runs and {0} facts", 3, 30, 300, memory=True)
+def _(library, size):
+    shelf = _stocked(library, size)
+    parts = {"histone_store": library.HistoneStore(silent=True), **_quiet(library)}
+    if not library.ours:
+        waste = library.Lysosome(silent=True)
+        daemon = library.AutophagyDaemon(parts["histone_store"], waste, str, silent=True)
+        parts |= {"daemon": daemon, "episodic_memory": library.EpisodicMemory()}
+    sleep = library.SleepConsolidation(
+        pattern_library=shelf, bitemporal_memory=_known(library, size), **parts
+    )
+    return lambda: len(sleep.consolidate().counterfactual_results) == 3 * size
+
+
+@features.add("export {} templates", 5, 100, 1000, memory=True)
+def _(library, size):
+    social = library.SocialLearning("me", _stocked(library, size), **_quiet(library))
+    return lambda: len(social.export_templates().records) == 3 * size
+
+
+@features.add("adopt {} templates", 1, 10, 100, memory=True)
+def _(library, size):
+    quiet = _quiet(library)
+    offer = library.SocialLearning("peer", _stocked(library, size), **quiet).export_templates()
+
+    def job():
+        social = library.SocialLearning("me", library.PatternLibrary(), **quiet)
+        return len(social.import_from_peer(offer).adopted_template_ids) == size
+
+    return job
+
+
+@features.add("measure epiplexity in {} dimensions", 16, 128, 1280, memory=True)
+def _(library, size):
+    monitor = library.EpiplexityMonitor(library.MockEmbeddingProvider(size))
+    texts = cycle([f"Step {n} is done." for n in range(100)])
+    return lambda: monitor.measure(next(texts)).embedding_novelty > 0
 
 
 @row

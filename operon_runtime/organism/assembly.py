@@ -37,6 +37,7 @@ _STAGES = {
     "reviewer_gate": (2, MAX_STAGES),
     "specialist_swarm": (1, MAX_STAGES),
 }
+_SPECIFIED: tuple[str, ...] = ("instructions", "mode", "read_query")
 _POLICY = {"max_retries": "max_retries_per_stage", "max_intervention_rate": "max_intervention_rate"}
 
 
@@ -80,18 +81,10 @@ def _stages(template: PatternTemplate, handlers: Mapping[str, Any]) -> list[Skil
     for number, spec in enumerate(template.stage_specs, 1):
         if not isinstance(name := spec.get("name"), str):
             raise WiringError(f"stage {number} has no name")
-        limit = spec.get("max_tokens")
-        stages.append(
-            SkillStage(
-                name,
-                spec.get("role", name),
-                spec.get("instructions", ""),
-                spec.get("mode", "fuzzy"),
-                handler=handlers.get(name),
-                provider_config=None if limit is None else ProviderConfig(max_tokens=limit),
-                read_query=spec.get("read_query"),
-            )
-        )
+        given = {key: value for key, value in spec.items() if key in _SPECIFIED}
+        if (limit := spec.get("max_tokens")) is not None:
+            given["provider_config"] = ProviderConfig(max_tokens=limit)
+        stages.append(SkillStage(name, spec.get("role", name), handler=handlers.get(name), **given))
     return stages
 
 

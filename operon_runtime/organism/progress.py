@@ -213,6 +213,7 @@ class Progress:
                         writers[key] = name
                 edit.apply(values)
         for fork in forks:
+            del fork.state, fork.outputs  # A replay keeps its requests, and so this fork.
             self.results += fork.results
             self.halt = self.halt or fork.why_stopped()
         self.changes += sum(fork.changes - self.changes for fork in forks)
@@ -242,6 +243,9 @@ class Progress:
                     self.results.pop()
                 self.results.append(result)
         return self
+
+
+_CHANGED = glue("changed", Progress.changed, 2)
 
 
 def _is_log(key: Any, value: Any) -> bool:
@@ -290,9 +294,6 @@ def awaited(name: str, fn: Callable[..., Awaitable[Any]], *inputs: Port, gives: 
     step: Box = Box(fn, name, inputs, (Port("result", gives),))
     vars(step).update(where=None, call=fn)
     return step
-
-
-_CHANGED = glue("changed", Progress.changed, 2)
 
 
 def changing(step: Function) -> Diagram:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from itertools import repeat
 from typing import Any
 
 from attrs import field, frozen
@@ -13,6 +14,7 @@ from operon_runtime.state.values import isolated, number, tag_set, text, whole
 from .stages import frozen_list
 
 SHAPES = ("sequential", "parallel", "mixed")
+_DICT = dict, Mapping  # The first is much the quicker to test for.
 
 
 class TemplateError(OperonError, ValueError):
@@ -43,13 +45,13 @@ def _fingerprint(given: TaskFingerprint) -> TaskFingerprint:
 
 
 def _specs(specs: Any) -> tuple[dict[str, Any], ...]:
-    if not isinstance(specs, list | tuple) or not all(isinstance(s, Mapping) for s in specs):
+    if not isinstance(specs, (list, tuple)) or not all(map(isinstance, specs, repeat(_DICT))):
         raise TemplateError(f"stage_specs must be a tuple of dicts, one a stage, not {specs!r:.80}")
-    return tuple(isolated(dict(spec)) for spec in specs)
+    return tuple(map(isolated, map(dict, specs)))
 
 
 def _policy(policy: Any) -> dict[str, Any]:
-    if not isinstance(policy, Mapping):
+    if not isinstance(policy, _DICT):
         raise TemplateError(f"intervention_policy must be a dict, not {policy!r:.80}")
     return {key: isolated(value) for key, value in policy.items()}
 

@@ -4,12 +4,13 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from copy import copy
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 from attrs import field, frozen
 
 from operon_poly.errors import WiringError
+from operon_runtime.organelles.handle import make
 from operon_runtime.state.attestation import Attestation
 from operon_runtime.state.metabolism import ATP_Store
 from operon_runtime.tissue.surveillance import ImmuneSystem
@@ -142,15 +143,11 @@ class WatcherComponent(Recorder):
     def on_stage_result(
         self, stage: SkillStage, result: SkillStageResult, state: State, outputs: State
     ) -> None:
-        name = stage.name
-        signals = state.setdefault(SIGNALS, [])
+        name, signals = stage.name, state.setdefault(SIGNALS, [])
         self._sense(name, result.output, signals)
-        first = len(signals)
-        while first and signals[first - 1].stage_name == name:
-            first -= 1
-        own = tuple(reversed(signals[first:]))
-        seen = Observation(name, result.model_alias, result.action_type == "FAILURE", own)
-        tally = Tally(len(state.get(OBSERVED, ())), len(state.get(INTERVENTIONS, ())))
+        own = (*takewhile(lambda s: s.stage_name == name, reversed(signals)),) if signals else ()
+        seen = make(Observation, (name, result.model_alias, result.action_type == "FAILURE", own))
+        tally = make(Tally, (len(state.get(OBSERVED, ())), len(state.get(INTERVENTIONS, ())), None))
         self._note(state, OBSERVED, name)
         decision = decide(self.config, tally, seen)
         if decision is None and self.experience_pool and result.action_type != "BLOCK":
