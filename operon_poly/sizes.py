@@ -22,6 +22,7 @@ MAX_BITS = 10_000_000
 
 MAX_WORK = 20_000_000
 """The most multiplications of machine words, roughly, that one product of tables may take."""
+_TOO_MANY = f"expanding the polynomial would multiply more than {MAX_WORK:,} pairs of terms"
 
 Terms = Iterable[tuple[Any, Any]]
 
@@ -58,7 +59,7 @@ class Sizes:
     def __mul__(self, other: "Sizes | int") -> "Sizes":
         other = Sizes.of(other)
         if self._weight() * other._weight() > MAX_WORK:
-            raise ValueError("the polynomial has too many or too large terms to expand")
+            raise ValueError(_TOO_MANY)
         return Sizes.total((e + f, c * d) for e, c in self.terms for f, d in other.terms)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -67,18 +68,23 @@ class Sizes:
         if len(self.terms) == 1:
             return Sizes({e * exponent: power(c, exponent) for e, c in self.terms})
         if self.terms and (exponent // 2) ** 2 > MAX_WORK:
-            raise ValueError("the polynomial has too many or too large terms to expand")
+            raise ValueError(_TOO_MANY)
         result = Sizes({0: 1})
         for bit in f"{exponent:b}":
             result = result * result * (self if bit == "1" else 1)
         return result
 
 
+def _require_room(powers: Terms) -> None:
+    """Refuse a product of powers of numbers that would not fit in `MAX_BITS`."""
+    numbers = [(b, e) for b, e in powers if isinstance(b, int) and isinstance(e, int) and b > 1]
+    if sum(min(e, MAX_BITS) * math.log2(b) for b, e in numbers) >= MAX_BITS:
+        raise ValueError(f"the count would be a number of more than {MAX_BITS:,} bits")
+
+
 def power(base: Any, exponent: Any) -> Any:
     """`base ** exponent`, refused at once if the number would not fit in `MAX_BITS`."""
-    numbers = isinstance(base, int) and isinstance(exponent, int)
-    if numbers and base > 1 and exponent > MAX_BITS / math.log2(base):
-        raise ValueError(f"the count would be a number of more than {MAX_BITS:,} bits")
+    _require_room([(base, exponent)])
     return base**exponent
 
 
@@ -88,6 +94,17 @@ def numeral(number: int) -> str:
         return str(number)
     digits, fraction = divmod(math.log10(number), 1)
     return f"(≈{10**fraction:.2f}e{digits:.0f})"
+
+
+def nests_past(data: Any, levels: int, most: float = math.inf) -> bool:
+    """Whether JSON data nests more than `levels` deep, or unfolds to more than `most` values."""
+    level = [data]
+    for _ in range(levels + 1):
+        inside = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
+        if not inside or (most := most - sum(map(len, inside))) < 0:
+            break
+        level = [item for items in inside for item in items]
+    return bool(inside)
 
 
 def evaluate(p: Terms, at: Any) -> Any:
@@ -100,7 +117,8 @@ def over_positions(p: Terms, factor: Callable[[Any], Any]) -> Any:
     factors = [(factor(exponent), coefficient) for exponent, coefficient in p]
     if any(base in (0, Sizes({})) for base, _ in factors):
         return 0
-    return math.prod(power(base, coefficient) for base, coefficient in factors)
+    _require_room(factors)
+    return math.prod(base**coefficient for base, coefficient in factors)
 
 
 FORMULAS: dict[str, Callable[[Terms, Callable[[Any], Any], Any], Any]] = {
