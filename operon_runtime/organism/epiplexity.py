@@ -13,9 +13,6 @@ from operon_runtime.state.values import number, text, whole
 
 from .embeddings import LexicalEmbeddings
 
-_CYCLE, _SAME = 4, math.sqrt(0.1)
-"""So many messages in a row make a cycle, if each has a cosine above 0.95 with a recent one."""
-
 
 class EmbeddingProvider(Protocol):
     """Anything that turns a text into a vector of one fixed length."""
@@ -45,12 +42,11 @@ class EpiplexityResult:
 
 
 class Trace(NamedTuple):
-    """A monitor's state: the latest unit vectors, newest first, their scores, and two streaks."""
+    """A monitor's state: the last unit vector, the latest scores, and the stagnant streak."""
 
-    vectors: tuple[tuple[float, ...], ...] = ()
+    last: tuple[float, ...] | None = None
     scores: tuple[float, ...] = ()
     stagnant: int = 0
-    repeats: int = 0
 
 
 def _unit(vector: Sequence[float]) -> tuple[float, ...]:
@@ -63,7 +59,7 @@ def _unit(vector: Sequence[float]) -> tuple[float, ...]:
 
 
 class EpiplexityMonitor(Handle[Trace]):
-    """Compares each message with those before. It finds loops, and says nothing of quality.
+    """Compares each message with the one before. It finds loops, and says nothing of quality.
 
     The default embeddings need no download, and see repeated wording but not paraphrase.
 
@@ -106,9 +102,9 @@ class EpiplexityMonitor(Handle[Trace]):
     def _step(
         self, trace: Trace, now: Any, vector: tuple[float, ...], perplexity: float | None
     ) -> tuple[Trace, EpiplexityResult]:
-        vectors, scores = trace.vectors, trace.scores
+        scores = trace.scores
         # Between unit vectors this is (1 - cosine) / 2, and exactly 0 for a repeat.
-        novelty = min(1.0, math.dist(vectors[0], vector) ** 2 / 4) if vectors else 1.0
+        novelty = 1.0 if trace.last is None else min(1.0, math.dist(trace.last, vector) ** 2 / 4)
         if perplexity is not None:
             surprise = 1 - math.exp(-perplexity / self.perplexity_h0)
         elif len(scores) < 3:
@@ -123,12 +119,8 @@ class EpiplexityMonitor(Handle[Trace]):
         low = integral < self.threshold
         # Real embeddings put any two related texts within 0.3, so a guess needs a near repeat.
         near = 0.1 if perplexity is None else 0.3
-        seen = any(math.dist(one, vector) < _SAME for one in vectors)
-        repeats = min(trace.repeats + 1, _CYCLE) if seen else 0
         if low and trace.stagnant >= self.critical_duration:
             status = HealthStatus.CRITICAL
-        elif repeats == _CYCLE and novelty >= near:
-            status = HealthStatus.STAGNANT
         elif novelty > 0.5:
             status = HealthStatus.EXPLORING
         elif novelty < 0.3 and surprise < 0.3:
@@ -140,4 +132,4 @@ class EpiplexityMonitor(Handle[Trace]):
         stuck = status in (HealthStatus.STAGNANT, HealthStatus.CRITICAL)
         streak = min(trace.stagnant + 1, self.critical_duration) if stuck else 0
         result = EpiplexityResult(novelty, surprise, score, integral, status)
-        return Trace((vector, *vectors)[: self.window_size], scores, streak, repeats), result
+        return Trace(vector, scores, streak), result

@@ -278,24 +278,6 @@ def test_related_texts_are_not_stagnant_unless_the_model_is_unsure():
     assert monitor.measure("7", perplexity=9).status is HealthStatus.STAGNANT
 
 
-@pytest.mark.parametrize("provider", [None, MockEmbeddingProvider()])
-@pytest.mark.parametrize("period", [2, 3, 10])
-def test_a_cycle_is_stagnant_from_its_fourth_repeat_until_something_new(provider, period):
-    words = ["north", "south", "east", "west", "up", "down", "on", "off", "in", "out"][:period]
-    monitor = EpiplexityMonitor(provider)
-    texts = [*itertools.islice(itertools.cycle(words), period + 5), "home", "north"]
-    stuck = [monitor.measure(text).status is HealthStatus.STAGNANT for text in texts]
-    assert stuck == [False] * (period + 3) + [True, True, False, False]
-
-
-def test_a_step_that_recurs_between_new_ones_is_no_cycle():
-    monitor = EpiplexityMonitor()
-    texts = [
-        text for n in range(10) for text in ("Running the tests.", f"Mended bug{n} in file{n}")
-    ]
-    assert HealthStatus.STAGNANT not in [monitor.measure(text).status for text in texts]
-
-
 def novelty(provider, *texts):
     monitor = EpiplexityMonitor(provider)
     return [monitor.measure(text).embedding_novelty for text in texts][-1]
