@@ -32,14 +32,10 @@ FAILURE = RuntimeError("the step failed")
 _UNSEEN = {"name", "inputs", "outputs", "accepts", "guard", "gives", "holds", "secret", "uses"}
 
 
-def is_effect(leaf: Diagram) -> bool:
-    """Whether a leaf asks the world for something, and so is not run by the machine."""
-    return leaf.asynchronous if isinstance(leaf, Box) else not isinstance(leaf, Constant | Endorse)
-
-
 def effects(diagram: Diagram) -> list[Diagram]:
     """The distinct leaves that ask the world for something."""
-    return [leaf for leaf in leaves(diagram) if is_effect(leaf)]
+    asking = (leaf for leaf in leaves(diagram) if not isinstance(leaf, Constant | Endorse))
+    return [leaf for leaf in asking if not isinstance(leaf, Box) or leaf.asynchronous]
 
 
 def declared(step: Diagram) -> dict[str, Any]:
@@ -56,11 +52,8 @@ def declared(step: Diagram) -> dict[str, Any]:
     }
     if isinstance(step, Question) or (isinstance(step, Model) and step.prompt):
         player, prompt = understudy(step), dict(seen.pop("prompt", {}))
-        return (
-            seen
-            | prompt
-            | {"returns": type_name(player.returns if player else packed(step.outputs))}
-        )
+        returns = type_name(player.returns if player else packed(step.outputs))
+        return seen | prompt | {"returns": returns}
     names = {"parameters": [port.name for port in step.inputs]} if isinstance(step, Tool) else {}
     return seen | names | {"name": step.name}
 
@@ -133,9 +126,8 @@ def input_rows(diagram: Diagram, inputs: Any) -> list[tuple[Any, ...]]:
     """One tuple for each run: from lists by port name, or from a list of values or tuples."""
     ports = diagram.inputs
     if inputs is None or isinstance(inputs, Mapping):
-        given = {p.name: [p.default] for p in ports if p.default is not REQUIRED} | {
-            **(inputs or {})
-        }
+        given = {p.name: [p.default] for p in ports if p.default is not REQUIRED}
+        given |= inputs or {}
         require_ports(given, diagram)
         rows = _combinations(
             [_listed(given.get(p.name), p.type, f"inputs={{{p.name!r}: [...]}}") for p in ports]

@@ -86,9 +86,8 @@ class Forking(Machine):
             elif cls in _PARTS:  # These refer to each other, so each is noted before it is filled.
                 new = copies[id(old)] = object.__new__(cls)
                 for name in vars(old) if cls is Forking else cls.__slots__:
-                    if type(part := getattr(old, name)) not in _SHARED and name not in _FIXED:
-                        part = copied(part)
-                    setattr(new, name, part)
+                    shared = type(part := getattr(old, name)) in _SHARED or name in _FIXED
+                    setattr(new, name, part if shared else copied(part))
             elif cls is dict:
                 new = {copied(k) if type(k) in _PARTS else k: copied(v) for k, v in old.items()}
             elif cls is Slots:

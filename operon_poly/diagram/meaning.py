@@ -134,9 +134,8 @@ class _States:
                     if around not in regions:
                         at = place(around.frame), around.op.step.id
                         regions[around] = self.part(*at)
-                        found.append(
-                            self.part(at, identity_of([around.args, around.results], True))
-                        )
+                        given = identity_of([around.args, around.results], True)
+                        found.append(self.part(at, given))
                     places[frame] = self.part("pass", regions[around], frame.label)
                     held.append(frame.args)
                 found.append(self.part(places[frame], identity_of(held, True)))

@@ -33,6 +33,9 @@ from ..sets import is_annotation
 from .typed import values
 
 Strategy = st.SearchStrategy[Any]
+PATIENT = settings(
+    deadline=None, database=None, derandomize=False, suppress_health_check=list(HealthCheck)
+)
 
 
 class CheckFailed(OperonError, AssertionError):
@@ -149,17 +152,16 @@ def _fault(
     allow: tuple[type[Exception], ...],
 ) -> str | None:
     assert run.end is not None
-    for kind, bound in (("model", "calls"), ("tool", "tool_calls")):
-        used = sum(exchange.kind == kind for exchange in run.exchanges)
+    for asked, bound in (("model", "calls"), ("tool", "tool_calls")):
+        used = sum(exchange.kind == asked for exchange in run.exchanges)
         if used > (most := certificate.budget.forms[bound].get("", 0)):
-            return f"The run makes {used} {kind} calls, and the certificate allows {most}"
+            return f"The run makes {used} {asked} calls, and the certificate allows {most}"
     error = run.end.error
     played = any(exchange.reply is error for exchange in run.exchanges)
     if run.status == "failed" and not played and not isinstance(error, allow):
         return "A step raises"
-    if run.status == "done" and not conforms(
-        run.value, kind := packed(certificate.diagram.outputs)
-    ):
+    kind = packed(certificate.diagram.outputs)
+    if run.status == "done" and not conforms(run.value, kind):
         return f"The result is not {type_name(kind)}"
     try:
         verdict = None if invariant is None else invariant(run)
@@ -204,14 +206,7 @@ def check(
     runs = transcripts(certificate.diagram, inputs=inputs, answers=answers, failures=failures)
     allowed = tuple(allow)
     faults = runs.map(lambda run: (_fault(certificate, run, invariant, allowed), run))
-    patient = settings(
-        max_examples=max_examples,
-        deadline=None,
-        database=None,
-        derandomize=False,
-        phases=(Phase.generate, Phase.shrink),
-        suppress_health_check=list(HealthCheck),
-    )
+    patient = settings(PATIENT, max_examples=max_examples, phases=(Phase.generate, Phase.shrink))
     found: tuple[str | None, Transcript] | None = None
 
     def better(pair: tuple[str | None, Transcript]) -> bool:

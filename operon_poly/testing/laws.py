@@ -12,11 +12,11 @@ from copy import deepcopy
 from itertools import cycle, islice
 from typing import Any
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ..optics import NOTHING, Prism, Traversal
-from .checking import CheckFailed
+from .checking import PATIENT, CheckFailed
 from .typed import values
 
 
@@ -28,14 +28,7 @@ def check_optic(optic: Traversal, wholes: Any, parts: Any, *, examples: int = 20
     whole, part = (s if isinstance(s, st.SearchStrategy) else values(s) for s in (wholes, parts))
     supply, focused = st.lists(part, min_size=1, max_size=4), []
 
-    @settings(
-        max_examples=examples,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-    )
+    @settings(PATIENT, max_examples=examples, derandomize=True, report_multiple_bugs=False)
     @given(whole, supply, supply)
     def lawful(s: Any, first: list[Any], second: list[Any]) -> None:
         before = deepcopy(s)

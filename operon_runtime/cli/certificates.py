@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from typing import Any
 
 from operon_poly.certify import changes, saved
 from operon_poly.certify.certificate import Certificate
@@ -13,14 +14,7 @@ from .. import lean
 from ..compilers.langgraph_check import LangGraphCheck
 from . import NO, OK
 from .console import UsageError, note, say
-from .loading import (
-    forgetting_imports,
-    load_budget,
-    load_checkable,
-    load_diagram,
-    load_model,
-    read_text,
-)
+from .loading import forgetting_imports, load_budget, load_diagram, load_model, named, read_text
 
 
 def _ceiling(given: list[str] | None) -> set[Capability] | None:
@@ -35,7 +29,8 @@ def _ceiling(given: list[str] | None) -> set[Capability] | None:
 
 def certify(args: Namespace) -> int:
     """Print a diagram's certificate."""
-    found, ceiling = load_checkable(args.target), _ceiling(args.capabilities)
+    kinds: Any = Diagram, LangGraphCheck
+    found, ceiling = named(args.target, kinds, "diagram"), _ceiling(args.capabilities)
     certificate: Certificate | LangGraphCheck
     if isinstance(found, Diagram):
         certificate = derive(found, ceiling, load_budget(args), model=load_model(args.model))

@@ -9,17 +9,14 @@ from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 from operon_poly.diagram.base import Diagram
 
 from ..batch.tables import decoding
-from ..compilers.langgraph_check import LangGraphCheck
 from .console import UsageError
 
-if TYPE_CHECKING:
-    from ..budget import Budget
-
+T = TypeVar("T")
 MAX_BYTES = 256 * 2**20
 """The largest file that is read as one input or certificate."""
 _LIBRARY = tuple(
@@ -91,13 +88,18 @@ def users_line(error: BaseException) -> str:
     return ""
 
 
-def _named(target: str, kind: type, noun: str, module: ModuleType | None = None) -> Any:
+def named(target: str, kind: type[T], noun: str) -> T:
     place, name = _split(target)
-    found: Any = (module := module or _module(place))
+    found: Any = (module := _module(place))
     for part in name.split("."):
         found = getattr(found, part, None)
     if isinstance(found, kind) or isinstance(found := getattr(found, noun, found), kind):
         return found  # A topology or an organism stands for its `.diagram`.
+    if hasattr(getattr(found, "builder", None), "waiting_edges"):
+        raise UsageError(
+            f"{name} is a LangGraph graph. Say what its nodes do, and name that instead: checked = "
+            f"LangGraphCheck({name}, models=[...], approvals=[...], tools={{node: capabilities}})"
+        )
     names = [
         key
         for key, value in vars(module).items()
@@ -112,24 +114,9 @@ def _named(target: str, kind: type, noun: str, module: ModuleType | None = None)
     raise UsageError(f"{problem} Its {noun}s: {', '.join(names[-20:]) or 'none'}.")
 
 
-def load_checkable(target: str) -> Any:
-    """A diagram, or a LangGraph graph with its owner's word on it."""
-    place, name = _split(target)
-    found = getattr(module := _module(place), name, None)
-    if isinstance(found, LangGraphCheck):
-        return found
-    if hasattr(getattr(found, "builder", None), "waiting_edges"):
-        raise UsageError(
-            f"{name} is a LangGraph graph. Say what its nodes do, and name that instead: checked = "
-            f"LangGraphCheck({name}, models=[...], approvals=[...], tools={{node: capabilities}})"
-        )
-    return _named(target, Diagram, "diagram", module)
-
-
 def load_diagram(target: str) -> Diagram:
     """The diagram that FILE.py:NAME or package.module:NAME names. This runs the file."""
-    diagram: Diagram = _named(target, Diagram, "diagram")
-    return diagram
+    return named(target, Diagram, "diagram")
 
 
 @contextmanager
@@ -159,7 +146,7 @@ def load_model(model: str | None) -> Any:
         return model
     from ..providers.base import Provider
 
-    return _named(model, Provider, "provider")
+    return named(model, Provider, "provider")  # type: ignore[type-abstract]
 
 
 def limits(args: Namespace) -> dict[str, Any]:
@@ -168,7 +155,7 @@ def limits(args: Namespace) -> dict[str, Any]:
     return {name: limit for name, limit in given.items() if limit is not None}
 
 
-def load_budget(args: Namespace) -> "Budget | None":
+def load_budget(args: Namespace) -> Any:
     """The budget that the options state, if they state one."""
     if not (given := limits(args)):
         return None

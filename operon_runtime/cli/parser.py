@@ -84,7 +84,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     add("emails", nargs="*", metavar="EMAIL", help="your own .eml or text files")
     add("--dir", default="operon-demo", help="where to write (default: %(default)s)")
 
-    add = command("app", ".app:app", "try plasmids, filters and organisms in a browser")
+    add = command("app", ".serving:app", "try plasmids, filters and organisms in a browser")
     add("--port", type=_number(int, 1), default=7860, help="on loopback (default: %(default)s)")
 
     job = "print what a diagram can cost, and what can influence what"
@@ -153,7 +153,7 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     add("--overwrite", action="store_true", help="replace files that Operon did not write")
 
     job = "take queued runs from Postgres, until Ctrl-C"
-    add = command("worker", ".worker:worker", job, _model, _journal)
+    add = command("worker", ".serving:worker", job, _model, _journal)
     add("targets", nargs="+", metavar="FILE.py:NAME", help="the diagrams that it runs")
     add("--concurrency", type=_number(int, 1), default=8, metavar="N", help="runs at once")
 

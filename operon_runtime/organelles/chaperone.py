@@ -12,13 +12,11 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from functools import cache, lru_cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from operon_poly.diagram.steps import Box
-
-    from .json_answer import Reading
-    from .json_text import Misfold
 
 
 class FoldingStrategy(Enum):
@@ -54,12 +52,9 @@ class FoldedProtein(NamedTuple):
 
 
 @cache
-def _reader() -> tuple[Callable[[str, Any], "Reading"], type["Misfold"]]:
+def _reader() -> Any:
     """The parsers and pydantic load on the first fold."""
-    from .json_answer import read
-    from .json_text import Misfold
-
-    return read, Misfold
+    return import_module("operon_runtime.organelles.json_answer")
 
 
 @lru_cache(maxsize=256)
@@ -114,13 +109,13 @@ class Chaperone:
         if not isinstance(raw, str):
             raise TypeError(f"fold takes text, not {type(raw).__name__}.")
         allowed = tuple(self.strategies) if strategies is None else _strategies(strategies)
-        text, (read, misfold) = raw, _reader()
+        text, reader = raw, _reader()
         for wanted, preprocessor in self._co_chaperones.items() if self._co_chaperones else ():
             if wanted == schema and not isinstance(text := preprocessor(raw), str):
                 raise TypeError(f"A co-chaperone must return text, not {type(text).__name__}.")
         try:
-            _, value, extracted, coercions, repairs = read(text, schema)
-        except misfold as error:
+            _, value, extracted, coercions, repairs = reader.read(text, schema)
+        except reader.Misfold as error:
             problem = str(error)
         else:
             changes = repairs + coercions
@@ -143,15 +138,12 @@ class Chaperone:
         from operon_poly.diagram.ports import Port
         from operon_poly.diagram.steps import Box
 
-        from .json_fit import fit_of
-        from .json_text import Misfold
-
-        fit_of(schema)  # A type that pydantic cannot validate is refused here.
+        _reader().fit_of(schema)  # A type that pydantic cannot validate is refused here.
 
         def fold(text: str) -> Any:
             """Read text as a typed value."""
             if not (result := self.fold(text, schema)):
-                raise Misfold(result.error_trace)
+                raise _reader().Misfold(result.error_trace)
             return result.structure
 
         return Box(fold, name, (Port("text", str),), (Port("result", schema),))

@@ -7,9 +7,7 @@ b'ig\\x00nore'
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
-from typing import Any
 
 # An invisible character may split a word or stand between two, so it leaves a NUL behind.
 _CONTROLS = bytes([*range(9), *range(14, 32), 127])
@@ -41,17 +39,12 @@ def _plain(character: str) -> str:
     return character if len(parts) > 4 else _ACCENTS.sub("", parts)
 
 
-@cache
-def _confusables() -> Any:
-    """Unicode's table of characters that look alike (UTS #39)."""
-    return import_module("confusable_homoglyphs.confusables").confusables_data
-
-
 def _latin(character: str) -> str:
     """The ASCII character that this one looks like, if there is one."""
     if character.isascii():
         return character
-    twins = [entry["c"].strip("\u200e") for entry in _confusables().get(character, ())]
+    alike = import_module("confusable_homoglyphs.confusables").confusables_data  # From UTS #39.
+    twins = [entry["c"].strip("\u200e") for entry in alike.get(character, ())]
     for twin in (character, *twins):
         if len(twin) == 1 and twin.isascii():
             return "i" if twin == "l" and character.isupper() else twin

@@ -13,9 +13,8 @@ import json
 import operator
 import warnings
 from collections.abc import Callable, Container
-from contextlib import suppress
 from enum import Enum
-from typing import Any
+from typing import Any, NoReturn
 
 from .expression_costs import (
     CONSTANTS,
@@ -80,20 +79,17 @@ def evaluate(
     if len(text) > MAX_LENGTH:
         raise Refused(f"the expression passes the limit of {MAX_LENGTH:,} characters")
     text = text.strip()
-    data = pathway is _DATA or (pathway is None and text[:1] in ("{", "["))
     try:
-        if data:
+        if pathway is _DATA or (pathway is None and text[:1] in ("{", "[")):
             for read in (_json, _literal):
-                with suppress(ValueError):
+                try:
                     value = read(text)
-                    break
-            else:
-                if pathway:
-                    raise Refused("the text is neither JSON nor a Python literal")
-                data = False
-        if data:
-            weight(value)
-            return _DATA, value
+                except ValueError:
+                    continue
+                weight(value)
+                return _DATA, value
+            if pathway:
+                raise Refused("the text is neither JSON nor a Python literal")
         root = _parse(text)
     except (RecursionError, MemoryError):  # How the parsers report their own limits of nesting.
         raise too_deep() from None
@@ -122,15 +118,13 @@ def _literal(text: str) -> Any:
     return _Walk(()).value(root, 0)
 
 
-def _outside(node: ast.AST) -> Refused:
+def _outside(node: ast.AST) -> NoReturn:
     hint = "; write ** for a power" if isinstance(node, ast.BitXor) else ""
-    return Refused(f"{type(node).__name__} is not allowed in an expression{hint}")
+    raise Refused(f"{type(node).__name__} is not allowed in an expression{hint}")
 
 
 def _operator(node: ast.AST) -> Callable[..., Any]:
-    if function := _OPERATORS.get(type(node)):
-        return function
-    raise _outside(node)
+    return _OPERATORS.get(type(node)) or _outside(node)
 
 
 class _Walk:
@@ -152,10 +146,8 @@ class _Walk:
             value = node.value
         elif depth >= MAX_DEPTH:
             raise too_deep()
-        elif rule := _RULES.get(kind):
-            value = rule(self, node, depth + 1)
         else:
-            raise _outside(node)
+            value = (_RULES.get(kind) or _outside(node))(self, node, depth + 1)
         if type(value) is int and value.bit_length() > MAX_BITS:
             within_bits(value.bit_length())
         return value
@@ -174,7 +166,7 @@ class _Walk:
             node = node.left
         left = self.value(node, depth)
         for link in reversed(chain):
-            function = _OPERATORS.get(type(link.op)) or _operator(link.op)
+            function = _OPERATORS.get(type(link.op)) or _outside(link.op)
             right = self.value(link.right, depth)
             if function is operator.pow:
                 power(left, right)

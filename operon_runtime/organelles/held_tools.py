@@ -41,14 +41,9 @@ def held_form(given: Any) -> SimpleTool:
                 "A tool is a SimpleTool, a @tool, or an object with name and execute, and not"
                 f" {given!r:.80}. For a plain function, use register_function."
             )
-        held = SimpleTool(
-            given.name,
-            getattr(given, "description", ""),
-            given.execute,
-            getattr(given, "required_capabilities", None),
-            getattr(given, "parameters_schema", None),
-            accepts=getattr(given, "accepts", None),
-        )
+        optional = "required_capabilities", "parameters_schema", "accepts"
+        declared: Any = {name: getattr(given, name, None) for name in optional}
+        held = SimpleTool(given.name, getattr(given, "description", ""), given.execute, **declared)
     if isinstance(step := held.func, Tool):
         return evolve(held, required_capabilities=held.required_capabilities | step.capabilities)
     if isinstance(step, Diagram) and step.kind != "box":

@@ -68,13 +68,12 @@ def _rivals(text: str, other: str, data: Any) -> bool:
 
 def _choose(candidates: list[Candidate], fit: Fit, whole: str) -> Reading:
     """The one answer among the candidates. A fenced value overrides unfenced ones before it."""
-    answer: tuple[Candidate, Reading] | None = None
-    conflict = False
+    answer: Reading | None = None
+    written, fenced, conflict = "", False, False
     parsed = cache(json.loads)  # One answer is compared with every later candidate.
     ordered = cache(lambda text: json.dumps(parsed(text), sort_keys=True))
     problem, rank = Misfold(), (False, -1)
-    for candidate in candidates:
-        text, marked = candidate
+    for text, marked in candidates:
         try:
             if text[0] in "{[":
                 aside = text != whole and not marked and _CITATION.fullmatch(text)
@@ -82,22 +81,19 @@ def _choose(candidates: list[Candidate], fit: Fit, whole: str) -> Reading:
             else:
                 reading = _read_words(text, fit, True)
         except Misfold as error:
-            if answer and _rivals(text, answer[0].text, parsed(answer[1][0])):
-                conflict = True
+            conflict |= answer is not None and _rivals(text, written, parsed(answer[0]))
             if (marked, len(text)) > rank:
                 problem, rank = error, (marked, len(text))
             continue
-        if not answer or (marked and not answer[0].marked):
-            answer, conflict = (candidate, reading), False
-        elif ordered(reading[0]) != ordered(answer[1][0]):
-            conflict = True
-        if conflict and answer[0].marked:
+        if not answer or (marked and not fenced):
+            answer, written, fenced, conflict = reading, text, marked, False
+        elif (conflict := conflict or ordered(reading[0]) != ordered(answer[0])) and fenced:
             break
     if conflict:
         raise Misfold("The reply holds different answers. Give exactly one.")
     if not answer:
         raise problem
-    return answer[1]
+    return answer
 
 
 def read(text: str, schema: Any) -> Reading:
@@ -118,6 +114,6 @@ def read(text: str, schema: Any) -> Reading:
     candidates, rest = scan(text)
     if not rest:
         raise Misfold("The reply holds no answer.")
-    if candidates and (candidates[0].marked or not fit.is_text):
+    if candidates and (candidates[0][1] or not fit.is_text):
         return _choose(candidates, fit, text)
     return _read_words(rest, fit, rest != text)

@@ -76,10 +76,8 @@ def _kinds(schema: Any) -> Iterator[str]:
                 yield "custom"
             if schema.get("post_init") or schema.get("default_factory_takes_data"):
                 yield "with-info"  # Like a validator of that kind, it may change other fields.
-            members = (
-                getattr(m, "value", m)
-                for m in schema.get("expected") or schema.get("members") or ()
-            )
+            choices = schema.get("expected") or schema.get("members") or ()
+            members = (getattr(choice, "value", choice) for choice in choices)
             keys = schema.get("keys_schema", {}).get("type", "str")
             if keys not in ("str", "any") or any(isinstance(m, int | float) for m in members):
                 yield "blurs"

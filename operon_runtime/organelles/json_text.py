@@ -1,7 +1,6 @@
 """Finds JSON in a model's reply and mends its syntax, in linear time. It knows no schema."""
 
 import re
-from typing import NamedTuple
 
 from operon_poly.errors import OperonError
 
@@ -13,12 +12,8 @@ class Misfold(OperonError):
     """Why some text is not an answer, in words that can be sent back to the model."""
 
 
-class Candidate(NamedTuple):
-    """Text that may be the answer. It is `marked` if a code fence or `<json>` opens on it."""
-
-    text: str
-    marked: bool = False
-
+Candidate = tuple[str, bool]
+"""Text that may be the answer, and whether it is marked: a code fence or `<json>` opens on it."""
 
 _THOUGHTS = "think|thinking|thought|thoughts|reasoning|reflection|scratchpad"
 _THOUGHT_END = rf"(?i:</(?:{_THOUGHTS})\s*+>|\[/think\])"
@@ -80,7 +75,7 @@ def scan(text: str) -> tuple[list[Candidate], str]:
                 before = "\n" * (opening < 200) + text[max(0, opening - 200) : opening]
                 if _AFTER_KEY.search(before) or (not brackets and _GOES_ON.match(text, position)):
                     fragment = True
-                found.append(Candidate(text[opening:position], bool(token["mark"])))
+                found.append((text[opening:position], bool(token["mark"])))
             else:
                 kind = "thought_end"
         if kind == "thought_end":  # Some chat templates write the opening tag into the prompt.
@@ -93,7 +88,7 @@ def scan(text: str) -> tuple[list[Candidate], str]:
             kept.append(text[start : token.start()])
             position = start = end.end()
         elif kind == "scalar":
-            found.append(Candidate(token[kind], True))
+            found.append((token[kind], True))
         elif kind == "open":
             brackets.append(len(found))
             _check_depth(len(brackets))

@@ -102,9 +102,8 @@ class Trail:
     def entered(self, now: float, entry: Transcription) -> tuple["Trail", None]:
         """This trail after one more request."""
         tokens = entry.response.tokens_used if entry.response else 0
-        return Trail(
-            self.energy + entry.energy_cost, self.tokens + tokens, self.log.add(entry)
-        ), None
+        energy, log = self.energy + entry.energy_cost, self.log.add(entry)
+        return Trail(energy, self.tokens + tokens, log), None
 
 
 class _Audited(Wrapper):
@@ -112,10 +111,8 @@ class _Audited(Wrapper):
 
     def __init__(self, nucleus: "Nucleus", inner: Provider, cost: int | None = None) -> None:
         super().__init__(inner)
-        self.nucleus = nucleus
-        self.cost = checked_bound(
-            "energy_cost", nucleus.base_energy_cost if cost is None else cost, 0
-        )
+        cost = nucleus.base_energy_cost if cost is None else cost
+        self.nucleus, self.cost = nucleus, checked_bound("energy_cost", cost, 0)
 
     async def send(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:
         now, start = self.nucleus._clock(), time.perf_counter()

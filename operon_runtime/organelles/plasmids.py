@@ -23,9 +23,7 @@ Accepts = IntegrityLabel | Mapping[str, IntegrityLabel] | None
 
 def capability_set(given: Iterable[Capability | str] | None) -> frozenset[Capability]:
     """Capabilities, or their names, as a set that no later change to `given` affects."""
-    if not given:
-        return frozenset()
-    items = [given] if isinstance(given, Capability | str) else given
+    items = [given] if isinstance(given, (Capability, str)) else given or ()
     return frozenset(Capability(item.lower() if isinstance(item, str) else item) for item in items)
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import evolve, field, frozen
 
-from .template_render import FILTERS, LOOP_NAMES, Rendering
+from .template_render import FILTERS, LOOP_NAMES, Rendering, Templates
 from .template_syntax import MAX_DEPTH, Each, Filter, If, Include, Node, Print, parse
 
 if TYPE_CHECKING:
@@ -25,9 +25,7 @@ _Use = tuple[Node, bool, frozenset[str]]
 """A node, whether it is in a loop's body, and the names that the `#if`s around it test."""
 
 
-def _walk(
-    top: tuple[Node, ...], templates: Mapping[str, tuple[Node, ...]] | None = None
-) -> Iterator[_Use]:
+def _walk(top: tuple[Node, ...], templates: Templates | None = None) -> Iterator[_Use]:
     """Each node in order. Given `templates`, those of included templates too."""
     seen: dict[tuple[str, bool], frozenset[str]] = {}
 

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, lru_cache
-from importlib import import_module
+from functools import lru_cache
 from typing import Any
+
+import re2  # type: ignore[import-untyped]
 
 from operon_poly.errors import OperonError
 
@@ -52,13 +53,8 @@ class ThreatSignature:
             _regex(self.pattern)
 
 
-@cache
-def _re2() -> Any:
-    return import_module("re2")
-
-
 def _options(*, raw_bytes: bool) -> Any:
-    options = _re2().Options()
+    options = re2.Options()
     options.log_errors, options.never_capture = False, True
     if raw_bytes:
         options.encoding, options.max_mem = options.Encoding.LATIN1, 128 << 20
@@ -69,8 +65,8 @@ def _options(*, raw_bytes: bool) -> Any:
 
 def _regex(pattern: str) -> Any:
     try:
-        compiled = _re2().compile(pattern.encode(), _options(raw_bytes=False))
-    except _re2().error as error:
+        compiled = re2.compile(pattern.encode(), _options(raw_bytes=False))
+    except re2.error as error:
         reason = error.args[0]
         reason = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
         raise ValueError(
@@ -89,7 +85,7 @@ class PatternSet:
     """Many patterns over bytes, all searched for in one pass."""
 
     def __init__(self, patterns: Iterable[bytes]) -> None:
-        self._set = _re2().Set.SearchSet(_options(raw_bytes=True))
+        self._set = re2.Set.SearchSet(_options(raw_bytes=True))
         for pattern in patterns:
             self._set.Add(pattern)
         # RE2 reports a failed search as no match. This always matches, which tells the two apart.
@@ -116,7 +112,7 @@ def _phrase(phrase: bytes) -> Any:
     written = (_GAP + b"*").join(rb"\x00*".join(word) for word in letters)
     spaced = (_GAP + b"+").join(letter for word in letters for letter in word)
     edge = rb"\b" if phrase[:1].isalnum() and phrase[-1:].isalnum() else b""
-    return _re2().compile(written + b"|" + edge + spaced + edge, _options(raw_bytes=True))
+    return re2.compile(written + b"|" + edge + spaced + edge, _options(raw_bytes=True))
 
 
 class Matcher:

@@ -18,6 +18,7 @@ _INTERNALS = (CodeType, FrameType, ModuleType, TracebackType)
 
 # The innermost loop: its item, that item's index, the last index, and the loop around it.
 _Loop: TypeAlias = "tuple[Any, int, int, _Loop] | None"
+Templates: TypeAlias = Mapping[str, tuple[Node, ...]]
 
 
 def as_json(value: Any) -> str:
@@ -80,17 +81,12 @@ def _fields(value: Any) -> Any:
     return attributes and [attribute.name for attribute in attributes]
 
 
-def _is_index(key: str) -> bool:
-    return key.isdecimal() and len(key) < 100
-
-
 def _member(value: Any, key: str) -> Any:
     """A key, an index or a public attribute. Methods and the interpreter's insides are missing."""
+    index = key.isdecimal() and len(key) < 100
     if type(value) is dict or isinstance(value, Mapping):
-        if key in value:
-            return value[key]
-        return value.get(int(key), _MISSING) if _is_index(key) else _MISSING
-    if _is_index(key) and isinstance(value, Sequence):
+        return value[key] if key in value else value.get(int(key), _MISSING) if index else _MISSING
+    if index and isinstance(value, Sequence):
         return value[int(key)] if int(key) < len(value) else _MISSING
     if key.startswith("_") or isinstance(value, _INTERNALS):
         return _MISSING
@@ -103,12 +99,7 @@ class Rendering:
 
     __slots__ = ("made", "out", "steps", "strict", "templates", "trail", "variables", "warnings")
 
-    def __init__(
-        self,
-        variables: Mapping[str, Any],
-        templates: Mapping[str, tuple[Node, ...]],
-        strict: bool,
-    ) -> None:
+    def __init__(self, variables: Mapping[str, Any], templates: Templates, strict: bool) -> None:
         self.variables, self.templates, self.strict = variables, templates, strict
         self.out: list[str] = []
         self.trail: list[str] = []

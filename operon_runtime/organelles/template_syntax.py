@@ -104,10 +104,8 @@ def parse(text: str, filters: Mapping[str, Filter]) -> tuple[Node, ...]:
                 position = end.end()
             case _:
                 expected = f"The open block ends with {{{{/{blocks[-1][0]}}}}}. " if blocks else ""
-                raise malformed(
-                    start,
-                    f"unexpected {tag[0][:60]}. {expected}The blocks are #if, #each and #raw.",
-                )
+                expected += "The blocks are #if, #each and #raw."
+                raise malformed(start, f"unexpected {tag[0][:60]}. {expected}")
         done = position
     if blocks:
         word, start, _, _ = blocks[-1]

@@ -73,9 +73,8 @@ class _Builder:
     def pin(self, wire: int, flows: int, declared: IntegrityLabel, what: str) -> int:
         """The wire with exactly its declared label."""
         if declared > flows:
-            reason = (
-                f"{what} is {declared.name}, and is made from {IntegrityLabel(flows).name} data"
-            )
+            source = IntegrityLabel(flows).name
+            reason = f"{what} is {declared.name}, and is made from {source} data"
             wire, flows = self.add(Endorse(reason=reason, open=False), [wire])[0], TRUSTED
         return self.add(Cap.of(_VALUE, declared), [wire])[0] if declared < flows else wire
 
@@ -313,12 +312,10 @@ def _outside(what: str, port: PortType, value: Any) -> TypedValue:
 
 def admitted(what: str, port: PortType, value: Any) -> TypedValue:
     """A value from outside, which is UNTRUSTED unless it is a `TypedValue` that says otherwise."""
-    if type(value) is not TypedValue:
-        value = TypedValue(port.data_type, UNTRUSTED, value)
-    if not (given := PortType(value.data_type, value.integrity)).can_flow_to(port):
+    typed = value if type(value) is TypedValue else TypedValue(port.data_type, UNTRUSTED, value)
+    if not (given := PortType(typed.data_type, typed.integrity)).can_flow_to(port):
         raise WiringError(
             f"{what} needs {port}, and was given {given}. To vouch for a value from outside, "
             "pass TypedValue(data_type, integrity, value)."
         )
-    admitted: TypedValue = value
-    return admitted
+    return typed

@@ -145,10 +145,8 @@ def _maintained(
                 ended[name] = why
     for cycle in state.deadlocks():
         if ended.keys().isdisjoint(cycle):
-            members = [
-                (state.operations[n].priority, -state.operations[n].started, n) for n in cycle
-            ]
-            ended[min(members)[2]] = "deadlock"
+            members = {name: state.operations[name] for name in cycle}
+            ended[min((op.priority, -op.started, n) for n, op in members.items())[2]] = "deadlock"
     for name in ended:
         state = _ended(state, now, name, None)[0]
     return state, ended
@@ -229,6 +227,5 @@ class CoordinationSystem(Handle[Locks]):
             if not self._apply(_ended, operation_id, started):
                 error = error or "it was preempted, or ended by the watchdog"
         took = (self._clock() - started) * 1000
-        return CoordinationResult(
-            operation_id, not error, phase, None if error else result, error, took
-        )
+        result = None if error else result
+        return CoordinationResult(operation_id, not error, phase, result, error, took)

@@ -113,11 +113,9 @@ class NormalizeFilter:
         if self.strip_control_chars:
             unseen = (c for c in found - set("\t\n\r") if unicodedata.category(c)[0] == "C")
             text = text.translate(gone) if (gone := dict.fromkeys(map(ord, unseen))) else text
-        marks = sorted(
-            c for c in found if unicodedata.combining(unicodedata.normalize("NFKD", c)[0])
-        )
+        marks = [c for c in found if unicodedata.combining(unicodedata.normalize("NFKD", c)[0])]
         if marks:
-            mark = f"[{''.join(marks)}]"
+            mark = f"[{''.join(sorted(marks))}]"
             text = re.sub(f"({mark}{{{MAX_MARKS}}}){mark}++", r"\1", text)
         text = unicodedata.normalize(self.unicode_form, text)
         return text.lower() if self.lowercase else text
@@ -144,12 +142,11 @@ class SummarizeFilter:
         return prefix + (body if len(body) <= self.max_length else body[: self.max_length] + "...")
 
 
-def checked_filter(given: Any) -> DenatureFilter:
+def checked_filter(given: DenatureFilter) -> DenatureFilter:
     """`given`, if it is a filter."""
     if isinstance(given, type) or not (hasattr(given, "denature") and hasattr(given, "name")):
         raise WiringError(f"A filter is an object with name and denature(text), not {given!r:.80}.")
-    checked: DenatureFilter = given
-    return checked
+    return given
 
 
 def _listed(filters: Iterable[DenatureFilter]) -> tuple[DenatureFilter, ...]:

@@ -89,11 +89,11 @@ class Field(NamedTuple):
     medium: Medium
     amounts: bytes = b""
 
-    def row(self, node: str) -> list[float]:
-        """A node's amounts, in the order of `MorphogenType`."""
+    def row(self, node: str) -> dict[MorphogenType, float]:
+        """A node's amounts."""
         start = self.medium.number(node) * len(_KINDS)
         row: Any = memoryview(self.amounts).cast("d")[start : start + len(_KINDS)]
-        return list(row) or [0.0] * len(_KINDS)
+        return dict(zip(_KINDS, row or [0.0] * len(_KINDS), strict=True))
 
 
 def _stepped(state: Field, now: float, steps: int) -> tuple[Field, None]:
@@ -175,14 +175,13 @@ class DiffusionField(Handle[Field]):
     @reads
     def get_concentration(self, node: str, morphogen: MorphogenType) -> float:
         """The amount of one morphogen at a node."""
-        return self._state.row(node)[column(morphogen)]
+        return self._state.row(node)[MorphogenType(morphogen)]
 
     @reads
     def get_local_gradient(self, node: str) -> MorphogenGradient:
         """What a cell at this node senses. A morphogen with no source keeps its default."""
-        state = self._state
-        emitted, amounts = state.medium.emitted, zip(_KINDS, state.row(node), strict=True)
-        levels = {kind: amount for kind, amount in amounts if amount or kind in emitted}
+        emitted, amounts = self._state.medium.emitted, self._state.row(node)
+        levels = {kind: amount for kind, amount in amounts.items() if amount or kind in emitted}
         return MorphogenGradient(levels, **self._options())
 
     @reads
@@ -190,8 +189,6 @@ class DiffusionField(Handle[Field]):
         """Every node's amounts above nothing, by the morphogens' names."""
         state = self._state
         return {
-            node: {
-                k.value: amount for k, amount in zip(_KINDS, state.row(node), strict=True) if amount
-            }
+            node: {kind.value: amount for kind, amount in state.row(node).items() if amount}
             for node, _ in sorted(state.medium.nodes.items(), key=lambda item: item[1])
         }

@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple, Unpack
 from ..organelles.handle import Handle, Options, make, reads
 
 LOW, HIGH = 0.3, 0.7
+Changes = Mapping[Any, float]
 
 
 class MorphogenType(Enum):
@@ -47,7 +48,7 @@ def column(kind: MorphogenType | str) -> int:
     return Levels._fields.index(MorphogenType(kind).value)
 
 
-def _with(levels: Levels, now: float, changes: Mapping[Any, float]) -> tuple[Levels, None]:
+def _with(levels: Levels, now: float, changes: Changes) -> tuple[Levels, None]:
     held = list(levels)
     for kind, value in changes.items():
         if math.isnan(value):
@@ -57,12 +58,10 @@ def _with(levels: Levels, now: float, changes: Mapping[Any, float]) -> tuple[Lev
     return make(Levels, held), None
 
 
-def _reported(
-    levels: Levels, now: float, success: bool, given: Mapping[str, float]
-) -> tuple[Levels, None]:
-    confidence = levels.confidence + (0.1 if success else -0.2)
-    error_rate = levels.error_rate + (-0.1 if success else 0.3)
-    return _with(levels, now, {"confidence": confidence, "error_rate": error_rate, **given})
+def _reported(old: Levels, now: float, success: bool, given: Changes) -> tuple[Levels, None]:
+    confidence = old.confidence + (0.1 if success else -0.2)
+    error_rate = old.error_rate + (-0.1 if success else 0.3)
+    return _with(old, now, {"confidence": confidence, "error_rate": error_rate, **given})
 
 
 class MorphogenGradient(Handle[Levels]):

@@ -8,8 +8,6 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
-from attrs import frozen
-
 SAMPLED = 20_000
 """How many characters of an output are read for its style. Its length counts in full."""
 
@@ -54,9 +52,7 @@ class Observation(NamedTuple):
     def of(cls, output: str, seconds: float, confidence: float, failed: bool) -> "Observation":
         """Measure an output."""
         if not (0 <= seconds < math.inf and math.isfinite(confidence)):
-            raise ValueError(
-                "response_time and confidence must be finite, and a time not negative."
-            )
+            raise ValueError("response_time must be finite and 0 or more, and confidence finite.")
         text = output[:SAMPLED]
         letters = "".join(words := _WORD.findall(text))
         sentences = list(filter(None, map(_WORD.search, _SENTENCE_END.split(text))))
@@ -82,8 +78,7 @@ class Observation(NamedTuple):
         return self.traits._replace(new_words=new_words / max(len(self.words), 1))
 
 
-@frozen
-class Baseline:
+class Baseline(NamedTuple):
     """Each trait's mean and spread in training, with the words, shapes and errors seen there."""
 
     means: tuple[float, ...]
@@ -115,13 +110,11 @@ class Baseline:
         """
         allowed = 2 + 2 / math.sqrt(len(seen))
         rows = [one.against(len(one.words - self.words)) for one in seen]
-        columns = zip(
-            Traits._fields, zip(*rows, strict=True), self.means, self.spreads, strict=True
-        )
+        means = map(fmean, zip(*rows, strict=True))
         found = [
-            f"{name} is {'high' if fmean(values) > mean else 'low'}"
-            for name, values, mean, spread in columns
-            if abs(fmean(values) - mean) > allowed * spread
+            f"{name} is {'high' if now > mean else 'low'}"
+            for name, now, mean, spread in zip(Traits._fields, means, *self[:2], strict=True)
+            if abs(now - mean) > allowed * spread
         ]
         shapes = sorted({one.shape for one in seen} - self.shapes)
         return found + [f"the shape is new: {shape}" for shape in shapes]

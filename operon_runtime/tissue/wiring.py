@@ -8,7 +8,7 @@
 """
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -169,7 +169,12 @@ class WiringDiagram:
                 if not waits[later]:
                     heapq.heappush(ready, later)
         if len(order) < len(specs):
-            raise _cycle(self._wires)
+            import networkx
+
+            graph = networkx.DiGraph((w.src_module, w.dst_module) for w in self._wires)
+            cycle = networkx.find_cycle(graph)
+            route = " → ".join(source for source, _ in [*cycle, cycle[0]])
+            raise WiringError(f"The wires make a cycle: {route}. Repeat with a bounded loop(...).")
         return order
 
     @property
@@ -201,11 +206,3 @@ class WiringDiagram:
         return ModuleSpec(
             name or self.name, inputs, outputs, self.required_capabilities(), body=body
         )
-
-
-def _cycle(wires: Iterable[Wire]) -> WiringError:
-    import networkx
-
-    cycle = networkx.find_cycle(networkx.DiGraph((w.src_module, w.dst_module) for w in wires))
-    route = " → ".join([source for source, _ in cycle] + [cycle[0][0]])
-    return WiringError(f"The wires make a cycle: {route}. Repeat with a bounded loop(...).")

@@ -214,3 +214,15 @@ def test_a_tool_never_gets_a_number_that_was_not_plainly_written(arguments):
     assert mito.execute_tool_call(ToolCall("pay", {"amount": "7"})).output == "7"
     mito.register_function("pay", lambda amount: "replaced")
     assert mito.execute_tool_call(ToolCall("pay", {"amount": True})).output == "replaced"
+
+
+def test_what_is_kept_of_a_tool_follows_it_and_is_not_shared():
+    mito, call = Mitochondria(), ToolCall("turn", {"text": "ab"})
+    mito.register_function("turn", reverse)
+    assert mito.execute_tool_call(call).output == "ba"
+    mito.export_tool_schemas()[0].parameters_schema["properties"].clear()
+    assert "text" in mito.export_tool_schemas()[0].parameters_schema["properties"]
+    mito.timeout_seconds = 2
+    assert mito.tool("turn").timeout == 2
+    mito.register_function("turn", lambda text: text.upper())
+    assert mito.execute_tool_call(call).output == mito.metabolize("turn('ab')").atp.value == "AB"

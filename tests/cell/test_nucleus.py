@@ -232,3 +232,37 @@ def test_a_loop_that_never_answers_is_exhausted():
     with pytest.raises(Exhausted):
         nucleus.transcribe_with_tools("go", mito, max_iterations=3)
     assert len(nucleus.transcription_log) == 3
+
+
+def test_each_call_follows_the_settings_and_tools_of_its_moment():
+    model = MockProvider(lambda text: "ok")
+    nucleus, mito, settings = Nucleus(model), Mitochondria(), {"stop": ["a"]}
+    config = ProviderConfig(settings=settings)
+    nucleus.transcribe("x", config)
+    settings["stop"].append("b")
+    nucleus.transcribe("x", config, energy_cost=1)
+    nucleus.base_energy_cost = 100
+    nucleus.transcribe("x", config)
+    assert [call.settings["stop"] for call in model.calls] == [["a"], ["a", "b"], ["a", "b"]]
+    assert nucleus.get_total_energy_consumed() == 111
+    for name in ("one", "two"):
+        mito.register_function(name, lambda: 1)
+        nucleus.transcribe_with_tools("x", mito)
+    mito.release("one")
+    nucleus.transcribe_with_tools("x", mito)
+    offered = [[schema.name for schema in call.tools] for call in model.calls[3:]]
+    assert offered == [["one"], ["one", "two"], ["two"]]
+    nucleus.provider = MockProvider(["other"])
+    assert nucleus.transcribe("x", config).content == "other"
+
+
+def test_calls_at_once_each_get_their_own_raw_response():
+    async def echo(text):
+        await asyncio.sleep(0.001 * (5 - int(text)))
+        return text
+
+    async def main(nucleus):
+        return await asyncio.gather(*(nucleus.atranscribe(str(n)) for n in range(5)))
+
+    responses = asyncio.run(main(Nucleus(MockProvider(echo))))
+    assert [response.raw_response.message.text for response in responses] == list("01234")

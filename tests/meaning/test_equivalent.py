@@ -298,3 +298,10 @@ def test_a_box_that_changes_an_object_in_place_gets_no_verdict():
     spoiling = diagram(lambda n: box(note)(box(Opaque)(n), coin(n)))
     with pytest.raises(ValueError, match="in place"):
         equivalent(spoiling, spoiling, inputs=[0])
+
+
+def test_a_long_loop_differs_from_a_longer_one_only_at_its_end():
+    async def flip(x: bool) -> bool: ...
+
+    short, long = (loop(flip, max_iterations=n) for n in (300, 301))
+    assert len(equivalent(short, long, failures=False).conversation.exchanges) == 300

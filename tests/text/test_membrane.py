@@ -235,3 +235,19 @@ def test_limits():
     assert membrane.filter("x" * 20_000_001).reason == "More than 20,000,000 characters"
     with pytest.raises(TypeError, match="not bytes"):
         membrane.filter(b"hello")
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.sampled_from([None, *ThreatLevel]), st.booleans()))
+)
+def test_learning_between_filters_is_learning_all_at_once(changes):
+    membrane, text = Membrane(), " ".join(f"heron{n}x" for n in range(31))
+    for number, new_level, looks in changes:
+        if new_level is None:
+            membrane.forget_threat(f"heron{number}x")
+        else:
+            membrane.learn_threat(f"heron{number}x", new_level, is_regex=number % 5 == 0)
+        if looks:
+            assert {*membrane.filter(text).matched_signatures} == {*membrane.export_antibodies()}
+    at_once = Membrane(membrane.export_antibodies())
+    assert membrane.filter(text) == at_once.filter(text)

@@ -128,3 +128,16 @@ def test_with_a_field_each_cell_senses_its_own_place():
     risks = [made.get_cell_gradient(name).get(MorphogenType.RISK) for name in "TU"]
     assert risks == pytest.approx([0.5 * 0.9 * 0.95, 0.5 * 0.1 * 0.95])
     assert made.get_cell_gradient("U").get(MorphogenType.BUDGET) == 1
+
+
+def test_a_tissue_that_has_run_still_follows_its_changes():
+    ports = {"text": TEXT}
+    tissue = Tissue("line", TissueBoundary(ports, ports))
+    for name in "ab":
+        add = lambda given, name=name: {"text": given["text"].value + name}  # noqa: E731
+        tissue.add_module(ModuleSpec(name, ports, ports, body=add))
+        assert run(tissue, "-").value == f"-{name}"
+    tissue.connect_cells("a", "text", "b", "text")
+    assert run(tissue, "-").value == "-ab"
+    tissue.connect_output("a", "text", "text")
+    assert run(tissue, "-").value == "-a"

@@ -1,4 +1,4 @@
-"""`operon worker`."""
+"""`worker` and `app`, which go on until Ctrl-C."""
 
 import signal
 import threading
@@ -20,4 +20,12 @@ def worker(args: Namespace) -> int:
     note(f"Taking runs of {', '.join(diagram.name for diagram in diagrams)}. Ctrl-C stops.")
     provider = load_model(args.model)
     work(journal, diagrams, provider=provider, concurrency=args.concurrency, stop=stop)
+    return OK
+
+
+def app(args: Namespace) -> int:
+    """Serve the demonstrations."""
+    from ..app import serve
+
+    serve(args.port)
     return OK
