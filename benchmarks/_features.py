@@ -29,8 +29,9 @@ def _timed(jobs, size):
     start = time.process_time()
     for job in jobs.values():
         job()
-    calls = int(0.02 / (time.process_time() - start + 1e-5)) + 1
-    return best(jobs, bool, scale=1e6 / size, calls=calls, batches=3 if calls > 1 else 1)
+    took = time.process_time() - start + 1e-5
+    calls, batches = int(0.02 / took) + 1, 3 if took < 0.2 else 1
+    return best(jobs, bool, scale=1e6 / size, calls=calls, batches=batches)
 
 
 def _peak(job):

@@ -179,10 +179,10 @@ def long_commands():
     """The commands that take many inputs, or that serve. Start-up and exit count too."""
     cases = [
         ("demo", "emails", _demo, (1, 10, 100)),
-        ("run --batch", "rows", _batch, (1, 100, 1000)),
+        ("run --batch", "rows", _batch, (1, 30, 300)),
     ]
     if "OPERON_TEST_POSTGRES" in os.environ:
-        cases.append(("worker", "runs", _worker, (1, 10, 100)))
+        cases.append(("worker", "runs", _worker, (3, 30)))
     else:
         print(
             "worker is not measured: set OPERON_TEST_POSTGRES to what `.ci/postgres start` prints."

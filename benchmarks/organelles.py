@@ -186,11 +186,11 @@ def learned(library, size):
     """Membrane.learn_threat, with a filter after each."""
 
     def job():
-        membrane, passed = library.Membrane(silent=True), []
+        membrane, signal = library.Membrane(silent=True), library.Signal(PROSE)
         for i in range(size):
             membrane.learn_threat(f"blue heron {i}x")
-            passed.append(membrane.filter(library.Signal(f"{PROSE} blue heron {i}x")).allowed)
-        return not any(passed)
+            assert membrane.filter(signal).allowed
+        return not membrane.filter(library.Signal("A blue heron 0x.")).allowed
 
     return job
 

@@ -91,7 +91,7 @@ def field(library, size):
         field.run(10)
         return [field.get_local_gradient(n).get(library.MorphogenType.RISK) for n in names][1] > 0
 
-    return job
+    return job() and job  # The first call imports numpy.
 
 
 @feature(10, "a lock", peer=True)
