@@ -7,6 +7,7 @@ False
 from __future__ import annotations
 
 import hashlib
+import struct
 import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -88,17 +89,18 @@ class MembraneState:
     """What a Membrane knows, when it last admitted requests, and what it decided."""
 
     repertoire: Repertoire
-    admitted: tuple[float, ...] = ()
+    admitted: bytes = b""  # Packed floats, which are quick to copy.
     audit: History[FilterResult] = attrs.field(factory=History, eq=False)
     blocked: int = attrs.field(default=0, eq=False)
 
 
 def admit(state: MembraneState, now: float, limit: int) -> tuple[MembraneState, bool]:
     """Take a place in the sliding window, if there is one. A refused request takes none."""
-    admitted = state.admitted[bisect_right(state.admitted, now - WINDOW_SECONDS) :]
-    if len(admitted) >= limit:
+    times = memoryview(state.admitted).cast("d")
+    if len(times) - (old := bisect_right(times, now - WINDOW_SECONDS)) >= limit:
         return state, False
-    return MembraneState(state.repertoire, (*admitted, now), state.audit, state.blocked), True
+    admitted = b"".join((times[old:], struct.pack("d", now)))
+    return MembraneState(state.repertoire, admitted, state.audit, state.blocked), True
 
 
 def record(
