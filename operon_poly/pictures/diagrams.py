@@ -15,14 +15,14 @@ from ..diagram.fold import fold
 from ..diagram.regions import Case, Each, Loop, Region
 from ..diagram.steps import Cap, Constant, Endorse, Lift, Model, Plumbing, Tool
 from ..labels import IntegrityLabel
-from .picture import Dot, Group, Picture
+from .picture import MAX_FRAMES, Dot, Group, Picture, TooLarge
 
 Sources = dict[Dot, int]
 """The drawn nodes that a wire's value comes from, each with its label."""
 
 _KINDS = {"approval": "person", "question": "person"}
-_FRAMES = 8
-"""How many levels of named diagrams get a frame."""
+MAX_UNFOLDED = 100_000
+"""The most steps to go through, with those that are not drawn and each use of a shared part."""
 _MARKED = 100
 """How many violations are picked out."""
 
@@ -66,6 +66,8 @@ class _Drawing:
     def __init__(self, diagram: Diagram, violations: Sequence[Violation]) -> None:
         self.picture, self.hops = Picture(), dict[Dot, Hop]()
         self.above: dict[Dot, set[Dot]] = {}
+        self.unfolded = 0
+        self.unfold(diagram.size)
         paths = [violation.hops for violation in islice(violations, _MARKED)]
         self.offending = {hop for path in paths for hop in path}
         self.crossed = {pair for path in paths for pair in pairwise(path)}
@@ -87,6 +89,11 @@ class _Drawing:
             crossed = head.kind == "choice" and (self.hops[head], self.hops[dot]) in self.crossed
             if crossed and (head, dot) not in joined:
                 self.picture.line(head, dot, "decides", "control", marked=True)
+
+    def unfold(self, steps: int) -> None:
+        self.unfolded += steps
+        if self.unfolded > MAX_UNFOLDED:
+            raise TooLarge(f"A diagram may unfold to {MAX_UNFOLDED:,} steps to be drawn.")
 
     def dot(self, group: Group, kind: str, hop: Hop, *lines: str) -> Dot:
         dot = self.picture.dot(group, kind, *lines, marked=hop in self.offending)
@@ -119,11 +126,11 @@ class _Drawing:
     def flat(self, flat: Flat, inputs: Sequence[Sources], group: Group) -> list[Sources]:
         """Draw the steps, and return where each result comes from."""
         wires, levels = list(inputs), self.levels[id(flat)]
-        scopes: dict[str, Group] = {"": group}
+        scopes: dict[tuple[Group, str], Group] = {}
         portless: dict[int, Dot] = {}
         for index, step in enumerate(flat.steps):
             part, given = step.diagram, [wires[wire] for wire in step.sources]
-            home = _scope(scopes, step.id[: step.id.rfind(part.name)])
+            home = _scope(scopes, group, step.id[: step.id.rfind(part.name)])
             if isinstance(part, Region):
                 outputs = self.region(part, given, home)
             elif isinstance(part, Plumbing):
@@ -146,6 +153,7 @@ class _Drawing:
         return [wires[wire] for wire in flat.results]
 
     def region(self, region: Region, given: list[Sources], outer: Group) -> list[Sources]:
+        self.unfold(sum(part.size or 1 for part in region.parts))
         hop, body = Hop(region.name, region.kind, region.where), region.parts[0].flat
         if isinstance(region, Case):
             group = outer.group("case")
@@ -153,10 +161,10 @@ class _Drawing:
             self.wires(chosen, head := self.dot(group, "choice", hop, "case"))
             results = []
             for key, branch in region.branches.items():
-                frame = group.group(repr(key))
-                results.append(self.flat(branch.flat, given, frame))
-                if not frame.empty:
-                    first = _first(frame)
+                before = len(self.picture.dots)
+                results.append(self.flat(branch.flat, given, group.group(repr(key))))
+                if drawn := self.picture.dots[before:]:
+                    first = min(drawn, key=lambda dot: dot.kind == "constant")
                     marked = (hop, self.hops[first]) in self.crossed
                     self.above[first] |= {head, *self.above[head]}
                     self.picture.line(head, first, repr(key), "control", marked=marked)
@@ -183,22 +191,13 @@ def _internal(step: Step) -> bool:
     return type(step.diagram.value).__module__.startswith("operon_")  # type: ignore[attr-defined]
 
 
-def _scope(scopes: dict[str, Group], prefix: str) -> Group:
+def _scope(scopes: dict[tuple[Group, str], Group], group: Group, prefix: str) -> Group:
     """The group of the named diagram at this path."""
-    missing = []
-    while prefix not in scopes:
-        outer, slash, name = prefix.rstrip("/").rpartition("/")
-        missing.append((prefix, name))
-        prefix = outer + slash
-    group = scopes[prefix]
-    for prefix, name in reversed(missing):
-        group = scopes[prefix] = group.group(name) if prefix.count("/") <= _FRAMES else group
+    for name in prefix.split("/", MAX_FRAMES)[:-1]:
+        if (group, name) not in scopes:
+            scopes[group, name] = group.group(name)
+        group = scopes[group, name]
     return group
-
-
-def _first(group: Group) -> Dot:
-    dots = [*group.dots, *(_first(inner) for inner in group.groups if not inner.empty)]
-    return min(dots, key=lambda dot: (dot.kind == "constant", int(dot.name[1:])))
 
 
 def of_diagram(diagram: Diagram, violations: Sequence[Violation]) -> Picture:

@@ -3,8 +3,12 @@
 import itertools
 from collections.abc import Iterator
 
-from .picture import Group, Picture
+from .picture import Group, Picture, TooLarge
 
+MAX_SPAN = 40_000
+"""The most rows that the wires of an SVG pass, in all. Graphviz makes a node for each."""
+_CAREFUL = 80  # Graphviz's best layout of a few hundred wires can take minutes.
+_HASTE = " newrank=true nslimit=1 mclimit=0.1 splines=line"
 _RED, _MARK = "#b3261e", "✗ "
 # For each kind of node: Graphviz's shape and style, the fill, and Mermaid's brackets.
 _SHAPES = {
@@ -34,8 +38,8 @@ def _quoted(*lines: str) -> str:
     return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
 
 
-def dot(picture: Picture) -> str:
-    """The picture in Graphviz's language."""
+def dot(picture: Picture, hasty: bool = False) -> str:
+    """The picture in Graphviz's language. A `hasty` one has straight wires, and no cycles."""
     numbers = itertools.count()
 
     def inside(group: Group, indent: str) -> Iterator[str]:
@@ -45,7 +49,7 @@ def dot(picture: Picture) -> str:
             text = _quoted(_MARK * node.marked + first, *rest)
             marked = f' color="{_RED}" penwidth=2.5' * node.marked
             look = f'shape={shape} style="filled,{style}" fillcolor="{fill}"{marked}'
-            yield f"{indent}{node.name} [label={text} {look}]"
+            yield f"{indent}n{node.number} [label={text} {look}]"
         for inner in group.groups:
             if not inner.empty:
                 yield f"{indent}subgraph cluster_{next(numbers)} {{"
@@ -57,7 +61,7 @@ def dot(picture: Picture) -> str:
     out = [
         "digraph operon {",
         f"  graph [{font} fontsize=11 rankdir={'LR' if picture.across else 'TB'} ranksep=0.25"
-        ' labeljust=l style=rounded color="#9ca3af" bgcolor=white pad=0.15]',
+        f' labeljust=l style=rounded color="#9ca3af" bgcolor=white pad=0.15{_HASTE * hasty}]',
         f'  node [{font} fontsize=12 height=0.35 margin="0.14,0.06" color="#4b5563"]',
         f"  edge [{font} fontsize=9 arrowsize=0.7]",
         *inside(picture.root, "  "),
@@ -67,9 +71,12 @@ def dot(picture: Picture) -> str:
         colour = _RED if line.marked else colour
         look = f'style={style} color="{colour}" fontcolor="{colour}"'
         look += " penwidth=2.5" * line.marked + " arrowhead=odot" * (line.style == "control")
-        look += " constraint=false" * line.backward
+        source, target = line.source.number, line.target.number
+        if hasty and source > target:
+            source, target, look = target, source, f"{look} dir=back"
+        look += " constraint=false" * (line.backward and not hasty)
         text = _quoted(f" {_MARK * line.marked}{line.text} ")
-        out.append(f"  {line.source.name} -> {line.target.name} [label={text} {look}]")
+        out.append(f"  n{source} -> n{target} [label={text} {look}]")
     return "\n".join([*out, "}"])
 
 
@@ -87,9 +94,9 @@ def mermaid(picture: Picture) -> str:
         for node in group.dots:
             first, *rest = node.lines or ("",)
             text = _coded(_MARK * node.marked + first, *rest)
-            yield indent + node.name + _SHAPES[node.kind][3].format(text)
+            yield f"{indent}n{node.number}{_SHAPES[node.kind][3].format(text)}"
             if node.marked:
-                yield f"{indent}style {node.name} stroke:{_RED},stroke-width:3px"
+                yield f"{indent}style n{node.number} stroke:{_RED},stroke-width:3px"
         for inner in group.groups:
             if not inner.empty:
                 yield f"{indent}subgraph g{next(numbers)} [{_coded(inner.title)}]"
@@ -99,14 +106,29 @@ def mermaid(picture: Picture) -> str:
     out = [f"flowchart {'LR' if picture.across else 'TB'}", *inside(picture.root, "  ")]
     for line in picture.lines:
         arrow = "==>" if line.marked else _STYLES[line.style][2]
-        text = _MARK * line.marked + line.text
-        out.append(f"  {line.source.name} {arrow}{text and f'|{_coded(text)}|'} {line.target.name}")
+        text = f"|{_coded(text)}|" if (text := _MARK * line.marked + line.text) else ""
+        out.append(f"  n{line.source.number} {arrow}{text} n{line.target.number}")
     return "\n".join(out)
+
+
+def _span(picture: Picture) -> int:
+    """The rows that the wires pass, with every node as high, or as low, as it can be."""
+    down = sorted(sorted((line.source.number, line.target.number)) for line in picture.lines)
+    spans = []
+    for ends in (down, [pair[::-1] for pair in reversed(down)]):
+        rows = [0] * len(picture.dots)
+        for start, end in ends:
+            rows[end] = max(rows[end], rows[start] + (start != end))
+        spans.append(sum(rows[end] - rows[start] for start, end in ends))
+    return min(spans)
 
 
 def svg(picture: Picture) -> str:
     """The picture laid out by Graphviz, as one element that can stand in a page or in a file."""
     import pygraphviz
 
-    text: str = pygraphviz.AGraph(string=dot(picture)).draw(format="svg", prog="dot").decode()
+    if _span(picture) > MAX_SPAN:
+        raise TooLarge(f"An SVG's wires may pass {MAX_SPAN:,} rows in all. Draw a part, or as DOT.")
+    graph = pygraphviz.AGraph(string=dot(picture, hasty=len(picture.lines) > _CAREFUL))
+    text: str = graph.draw(format="svg", prog="dot").decode()
     return text[text.index("<svg") :]

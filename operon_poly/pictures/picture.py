@@ -9,6 +9,8 @@ from ..errors import OperonError
 MAX_NODES, MAX_EDGES = 1000, 3000
 """Past these nobody could read the picture, and its layout would take minutes."""
 MAX_LABEL = 48
+MAX_FRAMES = 16
+"""Frames deeper than this are left out, and what they hold is drawn in the frame around them."""
 
 
 class TooLarge(OperonError, ValueError):
@@ -18,7 +20,7 @@ class TooLarge(OperonError, ValueError):
 class Dot(NamedTuple):
     """A node. `kind` chooses its shape, and a `marked` one is on an offending path."""
 
-    name: str
+    number: int
     lines: tuple[str, ...]
     kind: str
     marked: bool
@@ -40,12 +42,15 @@ class Group:
     """A titled frame around nodes and further groups."""
 
     title: str = ""
+    depth: int = 0
     dots: list[Dot] = field(factory=list)
     groups: list["Group"] = field(factory=list)
 
     def group(self, title: str) -> "Group":
-        """A new group inside this one."""
-        self.groups.append(inner := Group(label(title)))
+        """A new group inside this one, or at the greatest depth this one itself."""
+        if self.depth == MAX_FRAMES:
+            return self
+        self.groups.append(inner := Group(label(title), self.depth + 1))
         return inner
 
     @property
@@ -67,14 +72,14 @@ class Picture:
     across: bool = False
     root: Group = field(factory=Group)
     lines: dict[Line, None] = field(factory=dict)
-    _count: int = 0
+    dots: list[Dot] = field(factory=list)
 
     def dot(self, group: Group, kind: str, *lines: str, marked: bool = False) -> Dot:
         """Add a node."""
-        if self._count == MAX_NODES:
+        if len(self.dots) == MAX_NODES:
             raise TooLarge(f"A picture holds {MAX_NODES:,} steps or states. Draw a part of it.")
-        dot = Dot(f"n{self._count}", tuple(label(line) for line in lines if line), kind, marked)
-        self._count += 1
+        dot = Dot(len(self.dots), tuple(label(line) for line in lines if line), kind, marked)
+        self.dots.append(dot)
         group.dots.append(dot)
         return dot
 
