@@ -13,6 +13,7 @@ Each operation is one formula over the terms of `p`, with `q` as a function. The
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 from attrs import field, frozen
@@ -51,7 +52,7 @@ class Sizes:
         return value if isinstance(value, Sizes) else cls({0: value})
 
     def _weight(self) -> int:
-        return sum(1 + coefficient.bit_length() // 1024 for _, coefficient in self.terms)
+        return sum(1 + coefficient.bit_length() // 512 for _, coefficient in self.terms)
 
     def __add__(self, other: "Sizes | int") -> "Sizes":
         return Sizes.total(self.terms + Sizes.of(other).terms)
@@ -109,7 +110,15 @@ def nests_past(data: Any, levels: int, most: float = math.inf) -> bool:
 
 def evaluate(p: Terms, at: Any) -> Any:
     """p(at), which for a polynomial `at` is p ◁ at."""
-    return sum(coefficient * power(at, exponent) for exponent, coefficient in p)
+    if not isinstance(at, Sizes) or len(at.terms) < 2:
+        return sum(coefficient * power(at, exponent) for exponent, coefficient in p)
+    total, work = Sizes({}), 0
+    for (exponent, coefficient), (lower, _) in pairwise([*p, (0, 0)]):  # Horner's rule.
+        factor = at ** (exponent - lower)
+        if (work := work + total._weight() * factor._weight()) > MAX_WORK:
+            raise ValueError(_TOO_MANY)
+        total = (total + coefficient) * factor
+    return total
 
 
 def over_positions(p: Terms, factor: Callable[[Any], Any]) -> Any:

@@ -7,8 +7,10 @@ a sympy expression only when it is asked for.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import product
+from math import inf
+from operator import add
 from typing import Any, NamedTuple
 
 from attrs import field, frozen
@@ -18,6 +20,7 @@ from ..diagram.fold import Algebra, fold
 from ..diagram.regions import Case, Each, Loop, Region
 from ..diagram.steps import Model, Tool
 from ..errors import OperonError
+from ..sizes import numeral
 from .prices import Rates, rates
 from .violation import Hop, Violation
 
@@ -73,24 +76,26 @@ def _unpriced(model: Any) -> UnknownPrice:
     return UnknownPrice(f"No price is known for {model}. {fix}")
 
 
-def _greater(a: Any, b: Any) -> Any:
-    if isinstance(a, int | float) and isinstance(b, int | float):
-        return max(a, b)
+def _greatest(amounts: list[Any]) -> Any:
+    if all(isinstance(amount, int | float) for amount in amounts):
+        return max(amounts)
     import sympy
 
-    return a or b if a == 0 or b == 0 else sympy.Max(a, b)
+    return sympy.Max(*([amount for amount in amounts if amount != 0] or [0]))
 
 
-def _combined(forms: Sequence[Form], combine: Callable[[Any, Any], Any]) -> Form:
-    total: dict[str, Any] = {}
+def _combined(forms: Sequence[Form], combine: Callable[[list[Any]], Any]) -> Form:
+    columns: dict[str, list[Any]] = {}
     for form in filter(None, forms):
         for key, amount in form.items():
-            total[key] = combine(total[key], amount) if key in total else amount
-    return total
+            columns.setdefault(key, []).append(amount)
+    return {
+        key: combine(amounts) if amounts[1:] else amounts[0] for key, amounts in columns.items()
+    }
 
 
 def _sum(forms: Sequence[Form]) -> Form:
-    return _combined(forms, lambda a, b: a + b)
+    return _combined(forms, partial(reduce, add))  # `sum` rounds otherwise from Python 3.12 on.
 
 
 def _times(factor: Any, form: Form) -> Form:
@@ -108,7 +113,7 @@ class Total(Algebra[Form]):
 
     def region(self, region: Region, parts: Sequence[Form]) -> Form:
         if isinstance(region, Case):
-            return _sum([parts[0], _combined(parts[1:], _greater)])
+            return _sum([parts[0], _combined(parts[1:], _greatest)])
         if isinstance(region, Loop):
             return _times(region.max_iterations, _sum(parts))
         return _times(region.max_items, parts[0]) if isinstance(region, Each) else parts[0]
@@ -206,7 +211,10 @@ class Bounds:
             read = _times(rate.input, _request(step, rate.context_window)) if rate.input else {}
             return _sum([read, {"": rate.request + rate.output * step.max_tokens}])
 
-        return self._over_requests(price)
+        try:
+            return self._over_requests(price)
+        except OverflowError:  # A bound is past the largest float.
+            return {"": inf}
 
     def tokens_form(self, model: Any = None) -> Form:
         """Input and output tokens together, closed by the model's context window if it is known."""
@@ -261,7 +269,9 @@ def spelt(form: Form, most: int | None = 6) -> str:
     def number(amount: Any) -> str:
         if isinstance(amount, float):
             return f"{amount:,.6f}".rstrip("0").rstrip(".") if amount >= 1e-4 else f"{amount:.3g}"
-        return f"{amount:,}" if isinstance(amount, int) else f"({amount})"
+        if isinstance(amount, int):
+            return f"{amount:,}" if amount < 10**60 else numeral(amount)
+        return f"({amount})"
 
     sizes = [f"{number(amount)}·|{name}|" for name, amount in form.items() if name]
     if most is not None and len(sizes) > most:

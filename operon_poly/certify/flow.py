@@ -302,7 +302,8 @@ class Flow(Algebra[Any]):
             if self.allowed < 0:
                 raise SearchLimitError(
                     "A shared part is used with too many different mixtures of trusted and "
-                    "untrusted inputs to follow each. Give it fewer inputs, or nest it less."
+                    "untrusted inputs to follow each within the limit of "
+                    f"{MAX_WORK:,} visits. Give it fewer inputs, or nest it less."
                 )
             return transfer(args, guard, caught)
 

@@ -20,6 +20,7 @@ from ..diagram.document import declared, digest
 from ..diagram.reading import expect, fault, from_document
 from ..errors import DocumentError, SearchLimitError
 from ..labels import Capability
+from ..sizes import nests_past
 from .certificate import Certificate, certify
 from .cost import Form, Limits, PriceList, UnknownPrice, model_name
 from .prices import Rates
@@ -89,8 +90,7 @@ def _document(certificate: Certificate) -> dict[str, Any]:
 def to_json(certificate: Certificate) -> str:
     """See `Certificate.to_json`."""
     text = json.dumps(_document(certificate), indent=1, allow_nan=False)
-    if len(text) > MAX_SIZE:
-        raise DocumentError(_TOO_LARGE)
+    from_document(_parsed(text)["diagram"])  # What passes a limit is refused now, not in a year.
     return text
 
 
@@ -122,11 +122,7 @@ def _parsed(text: str | bytes) -> dict[str, Any]:
         raise DocumentError(_TOO_DEEP) from None
     except ValueError as error:
         raise DocumentError(f"The certificate is not valid JSON: {fault(error)}.") from error
-    level = [data]
-    for _ in range(MAX_DEPTH):
-        inside = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-        level = [item for items in inside for item in items]
-    if level:
+    if nests_past(data, MAX_DEPTH):
         raise DocumentError(_TOO_DEEP)
     if type(data) is not dict or data.get("format") != FORMAT:
         raise DocumentError(f'This is not a certificate: it lacks "format": "{FORMAT}".')
