@@ -17,7 +17,9 @@ from operon_poly.diagram.typecheck import bare, members, type_name
 
 from ..values import adapter, as_json, validation_message
 
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
+MAX_NUMBER = 4300
+"""The most characters in a number, which is the most digits that Python prints."""
+_PLAIN = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(_\d{3})+(\.\d*)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 _MARKS = {
@@ -29,7 +31,10 @@ _STATE_MARK = 'State the decimal mark: --decimal "," or "." (decimal= in Python)
 
 def json_data(value: Any) -> Any:
     """Any value as data that every JSON reader takes, so with NaN and infinities as text."""
-    return json.loads(as_json(value), parse_constant=str)
+    try:
+        return json.loads(as_json(value), parse_constant=str)
+    except (ValueError, RecursionError) as error:  # One such value must not cost all the others.
+        return f"(cannot be written: {error})"
 
 
 def json_value(text: str, nan_is_null: bool = False) -> Any:
@@ -96,6 +101,8 @@ class Notation(NamedTuple):
         raise ValueError(f"{text!r:.80} is not a valid {type_name(annotation)}: {why}.")
 
     def _number(self, text: str, kinds: set[type]) -> Any:
+        if len(text) > MAX_NUMBER:
+            raise ValueError(f"a number may have {MAX_NUMBER:,} characters.")
         if self.decimal is None:
             if re.fullmatch(r"[+-]?[\d.,\s'’]*\d,\d[\d.,]*", text):
                 raise ValueError(f"the comma in {text} is not guessed at. {_STATE_MARK}")

@@ -63,13 +63,15 @@ class BatchResult:
         return f"Batch {self.name}: {len(self):,} row(s){counts}{earlier} ({self.usage})"
 
 
+def _cells(row: RowResult) -> Any:
+    if isinstance(cells := json_data(row.cells), dict):
+        return cells
+    return {str(column): json_data(cell) for column, cell in row.cells.items()}
+
+
 def json_line(row: RowResult) -> str:
     """A row's result as one line of ASCII."""
-    plain = {
-        "cells": json_data(row.cells),
-        "value": json_data(row.value),
-        "usage": row.usage._asdict(),
-    }
+    plain = {"cells": _cells(row), "value": json_data(row.value), "usage": row.usage._asdict()}
     return json.dumps(row._asdict() | plain)
 
 
@@ -91,7 +93,7 @@ def _csv(file: IO[str], table: Table, parts: Sequence[str], tabs: bool) -> Calla
     writer.writerow(map(_cell, [*(table.columns or ["input"]), *added]))
 
     def write(row: RowResult) -> None:
-        given = [row.cells.get(column) for column in table.columns] or [json_data(row.cells)]
+        given = [row.cells.get(column) for column in table.columns] or [_cells(row)]
         value = json_data(row.value)
         results = [value.get(part) if isinstance(value, dict) else None for part in parts]
         cells = [*given, row.status, *(results or [value]), row.error, row.run_id]

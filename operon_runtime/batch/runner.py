@@ -35,7 +35,7 @@ from .tables import BatchError, Table, folded, read_table, snapshot
 
 log = logging.getLogger(__name__)
 
-CONCURRENCY = 8
+CONCURRENCY, MAX_NAME = 8, 470
 AHEAD = 1000
 """How many finished rows may wait in memory for a slower one before them."""
 
@@ -224,6 +224,8 @@ async def arun_batch(
     if not (certificate := certify(step := as_diagram(diagram))).holds:
         raise Uncertified(certificate)
     name, columns = options.get("name") or _name(step, source), Columns(step, options.get("shared"))
+    if options.get("journal") is not None and len(name) > MAX_NAME:
+        raise BatchError(f"name= takes up to {MAX_NAME} characters, since each row's id holds it.")
     counts, usage, earlier = Counter[str](), Usage(), 0
     kept: list[RowResult] | None = [] if options.get("keep", True) else None
     sinks = [sink for sink in (options.get("on_row"), kept is not None and kept.append) if sink]

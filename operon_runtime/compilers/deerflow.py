@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from .files import Files, Section
 from .lowering import Plan, hosted
-from .topology import CompileError, ExternalAgent, ExternalTopology, slug
+from .topology import CompileError, ExternalAgent, ExternalTopology, check_size, slug
 
 MAIN = "config.yaml"
 _AGENTS = ("agents", ".deer-flow/agents", ".deer-flow/users/*/agents", "backend/.deer-flow/agents")
@@ -171,6 +171,7 @@ def read(files: Files) -> ExternalTopology:
     if MAIN not in files:
         raise CompileError(f"A DeerFlow project needs a {MAIN}.")
     config = _Config.of(MAIN, files[MAIN])
+    check_size(len(config.subagents.custom_agents))
     homes = [path.removesuffix(f"/{MAIN}") for path in files if path.endswith(f"/{MAIN}")]
     found = {home: _Lead.of(f"{home}/{MAIN}", files[f"{home}/{MAIN}"] or {}) for home in homes}
     # Titles, memory and summaries call a model too, and no setting bounds how often.

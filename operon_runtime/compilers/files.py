@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from hashlib import sha256
 from pathlib import Path
@@ -12,11 +13,13 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from operon_poly.sizes import nests_past
+
 from ..values import validation_message
 from .topology import CompileError
 
 Files = dict[str, Any]
-MAX_BYTES = 8_000_000
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 8_000_000, 1_000_000, 200
 MANIFEST = ".operon-compile.json"
 _YAML = (".yaml", ".yml")
 _WORD = re.compile(r"[A-Za-z][\w./-]+", re.ASCII)
@@ -82,11 +85,16 @@ def load(path: Path) -> Any:
     try:
         if path.suffix == ".md":
             return data.decode("utf-8-sig").replace("\r\n", "\n")
-        return json.loads(data) if path.suffix.lower() == ".json" else yaml.safe_load(data)
-    except RecursionError:
-        raise CompileError(f"{path} is nested too deeply.") from None
+        with suppress(RecursionError):
+            document = json.loads(data) if path.suffix.lower() == ".json" else yaml.safe_load(data)
+            if not nests_past(document, MAX_DEPTH, MAX_VALUES):
+                return document
     except (yaml.YAMLError, ValueError) as error:
         raise CompileError(f"{path} cannot be read: {error}") from None
+    raise CompileError(
+        f"{path} is nested too deeply, or is too large. It may nest {MAX_DEPTH} deep and hold "
+        f"{MAX_VALUES:,} values, with each use of an alias counted."
+    )
 
 
 def gather(source: Any, main: str, patterns: Iterable[str]) -> Files:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -108,6 +109,7 @@ class Lowering:
     tools: dict[str, Offer] = field(factory=dict)
     dropped: dict[str, None] = field(factory=dict)
     _taken: set[str] = field(factory=set)
+    _copies: Counter[str] = field(factory=Counter)
     _steps: int = 0
 
     def plan(self, diagram: Diagram) -> Plan:
@@ -130,9 +132,10 @@ class Lowering:
         if self.scope:
             taken = slug(_safe(self.scope)) in self._taken
             wanted = f"{self.scope}_{wanted}" if taken else self.scope
-        name, count = _safe(wanted), 1
+        name = stem = _safe(wanted)
         while slug(name) in self._taken:
-            name = f"{_safe(wanted)}_{(count := count + 1)}"
+            self._copies[stem] += 1
+            name = f"{stem}_{self._copies[stem] + 1}"
         self._taken.add(slug(name))
         self.edges += [(other, name) for other in sorted(after)]
         self.agents.append(ExternalAgent(name, **{"role": wanted, "model": self.model, **fields}))
@@ -141,7 +144,7 @@ class Lowering:
     def walk(self, flat: Flat, given: Sequence[Origin], waits: Origin) -> list[Origin]:
         """Lower the steps. The last origin returned stands for the end of them all."""
         wires, ends = list(given), list[Origin]()
-        self._steps += len(flat.steps) + 1
+        self._steps += len(flat.steps) or 1
         if self._steps > MAX_STEPS:
             raise CompileError(f"A diagram may unfold to {MAX_STEPS:,} steps to be compiled.")
         awaited = set[int]()

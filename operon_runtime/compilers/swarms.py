@@ -201,7 +201,8 @@ def _routed(router: _Router, agents: list[ExternalAgent]) -> ExternalTopology:
     uses = Counter(name for layer in layers for name in layer)
     if not uses or uses.keys() - set(names):
         raise CompileError(f"rearrange_flow must name agents, and is {router.rearrange_flow!r}.")
-    edges = dict.fromkeys(edge for a, b in pairwise(layers) for edge in product(a, b))
+    links = pairwise(map(dict.fromkeys, layers))
+    edges = dict.fromkeys(edge for a, b in links for edge in product(a, b))
     used = (evolve(a, runs=uses[a.name] * router.max_loops) for a in agents if a.name in uses)
     return ExternalTopology("swarms", kind, tuple(used), tuple(edges))
 
