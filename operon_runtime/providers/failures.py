@@ -39,6 +39,8 @@ def explain(
         return ProviderError(f"{who} timed out: no whole reply in {timeout:g} s", retry=True)
     if kinds & _BROKEN:
         return ProviderError(f"The connection to {who} broke: {root!r}", retry=True)
+    if "RecursionError" in kinds:
+        return ProviderError(f"{who} sent JSON that nests too deeply to read", retry=True)
     if kinds & _GARBLED:
         return garbled(who, said)
     return ProviderError(f"The request to {who} failed: {type(error).__name__}: {said}")

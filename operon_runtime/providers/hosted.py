@@ -226,10 +226,10 @@ class HostedProvider(Provider):
             raise ProviderError(
                 f"The reply from {self._who} ended before its last part", retry=True
             )
-        # Some servers report zeros when they did not count.
-        if not (type(tokens.input) is int and tokens.input > 0):
+        # Some servers report zeros when they did not count, and no true count is a trillion.
+        if not (type(tokens.input) is int and 0 < tokens.input < 10**12):
             tokens = Tokens()
-        elif not (type(tokens.output) is int and tokens.output >= 0):
+        elif not (type(tokens.output) is int and 0 <= tokens.output < 10**12):
             tokens = tokens._replace(output=None)
         stop: Any = "end" if reason is None else wire.stops.get(reason, "invalid")
         # Where the server does not say, only a reply that is under its cap is known to be whole.

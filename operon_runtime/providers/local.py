@@ -9,6 +9,7 @@ import re
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, contextmanager, nullcontext, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +106,7 @@ class LocalProvider(Provider):
         if prompt.tools and stop == "end":
             try:
                 message = _decide(message.text, prompt)
-            except (ValueError, KeyError):  # a stop sequence cut it short
+            except (ValueError, KeyError, RecursionError):  # a stop sequence cut it short
                 stop = "invalid"
             if on_text and stop == "end" and message.text:
                 on_text(message.text)
@@ -170,9 +171,10 @@ class _Engine:
             model="default", messages=turns, max_tokens=cap, stream=True, **options
         )
         with _native():
-            with self._lock:
-                chunks = self._runner.send_chat_completion_request(request)
-            yield from chunks
+            with self._lock:  # mistralrs fails if it reads two prompts of one length at once.
+                chunks = iter(self._runner.send_chat_completion_request(request))
+                first = list(islice(chunks, 1))
+            yield from chain(first, chunks)
 
     def count(self, turns: list[Json]) -> Generator[int, None, None]:
         """The turns' tokens, with the chat template's.

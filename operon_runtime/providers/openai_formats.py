@@ -124,7 +124,7 @@ class Chat(_Format):
         super().__init__(model, genuine)
         self._texts: dict[str, list[str]] = {}
         self._calls: list[tuple[Json, list[str]]] = []
-        self._open: dict[int | None, tuple[Json, list[str]]] = {}
+        self._open: dict[int | str | None, tuple[Json, list[str]]] = {}  # By index, and by id.
 
     def write(self, prompt: Prompt, form: Form | None) -> Json:
         system = [{"role": "system", "content": prompt.system}] if prompt.system else []
@@ -170,10 +170,10 @@ class Chat(_Format):
         function = fragment.get("function") or {}
         entry = self._open.get(index)
         if entry is None or (call_id and entry[0]["id"] not in (None, call_id)):
-            entry = next((e for e in self._calls if call_id and e[0]["id"] == call_id), None)
+            entry = self._open.get(f"id {call_id}") if call_id else None
         if entry is None:
             self._calls.append(entry := ({"id": None, "function": {}}, []))
-        call, pieces = self._open[index] = entry
+        call, pieces = self._open[index] = self._open[f"id {call_id}"] = entry
         call |= {key: fragment[key] for key in ("id", "extra_content") if fragment.get(key)}
         if function.get("name"):
             call["function"]["name"] = function["name"]

@@ -23,6 +23,8 @@ from .messages import utf8_size
 Schema = dict[str, Any]
 Decode = Callable[[Any], Any]
 
+MAX_DEPTH = 100
+"""What lies inside more schemas than this travels as JSON text."""
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 _NOTED = (
     *("default", "examples", "format", "pattern", "minLength", "maxLength", "multipleOf"),
@@ -129,7 +131,7 @@ class _Writer:
         self.names: dict[str, str] = {}
         self.decoders: dict[str, Decode | None] = {}
         self.depths: dict[str, int] = {}
-        self.unions = self.choices = 0
+        self.unions = self.choices = self.level = 0
 
     def target(self, ref: str) -> Any:
         node: Any = self.root
@@ -152,9 +154,11 @@ class _Writer:
         return _object({"value": schema}), restore
 
     def write(self, node: Any) -> tuple[Schema, Decode | None]:
-        if not isinstance(node, dict):
-            return _as_text({})
+        if not isinstance(node, dict) or self.level == MAX_DEPTH:
+            return _as_text(node if isinstance(node, dict) else {})
+        self.level += 1
         schema, decode = self._shape(node)
+        self.level -= 1
         kept = {"enum", "const"} if "enum" in schema else schema.keys()
         notes = [
             f"{key}: {json.dumps(node[key], ensure_ascii=False)}"

@@ -8,10 +8,15 @@ from typing import Any, ClassVar, NamedTuple
 from uuid import uuid4
 from zlib import crc32
 
+from operon_poly.sizes import nests_past
+
+from .base import ProviderError
 from .messages import Attachment, Message, Prompt, ToolCall, ToolSchema
 from .schemas import Form
 
 Json = dict[str, Any]
+MAX_DEPTH = 150
+"""How deeply a call's arguments may nest, so that a journal can hold the history around them."""
 
 
 class Tokens(NamedTuple):
@@ -88,6 +93,8 @@ def tool_call(name: str, arguments: Any, call_id: str | None) -> ToolCall:
         except (ValueError, RecursionError):
             parsed = None
         arguments = parsed if isinstance(parsed, dict) else text
+    if nests_past(arguments, MAX_DEPTH):
+        raise ProviderError(f"A tool call's arguments nest more than {MAX_DEPTH} deep", retry=True)
     return ToolCall(name, arguments, call_id or f"call_{uuid4().hex[:12]}")
 
 
