@@ -4,7 +4,7 @@ from typing import Any
 
 import pytest
 
-from operon_runtime import Chaperone, Mitochondria, Ribosome, ThreatSignature, mRNA
+from operon_runtime import Chaperone, Membrane, Mitochondria, Ribosome, ThreatSignature, mRNA
 from operon_runtime.state import Genome
 
 
@@ -19,6 +19,11 @@ def evaluates(text):
 def includes(depth):
     chain = {f"t{n}": f"{{{{>t{n + 1}}}}}" for n in range(depth)}
     return Ribosome(chain | {f"t{depth}": "end"}).translate("t0")
+
+
+def pattern(instructions):
+    letters = instructions - 4  # RE2 adds four instructions of its own.
+    return ThreatSignature(f"a{{1000}}b{{{letters - 1000}}}", is_regex=True)
 
 
 def nested(depth):
@@ -36,6 +41,9 @@ LIMITS = {
     "values in a reply": (10_000, lambda n: folds("so {} " * n)),
     "coercions": (10_000, lambda n: folds(str([1] * n), list[str])),
     "a pattern": (1000, lambda n: ThreatSignature("x" * n)),
+    "a text to screen": (20_000_000, lambda n: Membrane().filter("x" * n).allowed),
+    "a regular expression": (2000, pattern),
+    "an expression's work": (1_000_000, lambda n: evaluates(f"'a' * {n}")),
     "an expression": (10_000, lambda n: evaluates("1".ljust(n))),
     "an expression's depth": (50, lambda n: evaluates("-" * n + "1")),
     "a literal's depth": (50, lambda n: evaluates("[" * n + "0" + "]" * n)),
@@ -53,3 +61,11 @@ def test_a_limit_is_where_the_manual_says(name):
     except ValueError:
         past = False
     assert not past
+
+
+def test_the_steps_in_loops(monkeypatch):
+    monkeypatch.setattr("operon_runtime.organelles.template_render.MAX_STEPS", 1000)
+    template = mRNA("{{#each a}}x{{/each}}")
+    assert template.render({"a": [0] * 1000}) == "x" * 1000
+    with pytest.raises(ValueError, match="1,000 steps"):
+        template.render({"a": [0] * 1001})

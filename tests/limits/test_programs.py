@@ -1,0 +1,62 @@
+"""The limits of the demo, the check of a LangGraph, the local model and the Lean checker."""
+
+import asyncio
+import json
+
+import pytest
+from langgraph.graph import START
+
+from operon_poly import box, certify
+from operon_runtime import MockProvider, PromptTooLong, StepFailed, run
+from operon_runtime.demo.agent import extract
+from operon_runtime.lean import Checker, CheckerError
+from operon_runtime.providers import local
+from tests.langgraph_bridge.test_check import graph_of, paths
+from tests.limits.helper import chain, same
+from tests.providers.helper import prompt
+
+
+def test_the_demos_prompt_may_have_6000_tokens():
+    class Counting(MockProvider):
+        async def count(self, prompt):
+            return prompt.messages[0].text.count("§")
+
+    model = Counting(['{"order": "K", "amount": 1, "payee": "Tom"}'])
+    assert run(extract, "§" * 6000, provider=model).value.payee == "Tom"
+    with pytest.raises(StepFailed, match=r"6,?000") as caught:
+        run(extract, "§" * 6001, provider=model)
+    assert isinstance(caught.value.__cause__, PromptTooLong) and len(model.calls) == 1
+
+
+@pytest.mark.parametrize("ways", [20, 21])
+def test_twenty_paths_to_a_tool_are_listed(ways):
+    middle = [f"n{number}" for number in range(ways)]
+    builder = graph_of(*((START, node) for node in middle), *((node, "pay") for node in middle))
+    assert len(paths(builder)) == 20
+
+
+@pytest.mark.lean
+def test_a_checker_that_takes_too_long_gives_no_verdict():
+    document = json.loads(certify(chain([box(same)] * 5000)).to_json())
+    with Checker() as checker:
+        assert checker.ask(document)["holds"]
+    with Checker(timeout=0) as checker, pytest.raises(CheckerError, match="took over 0 seconds"):
+        checker.ask(document)
+
+
+@pytest.mark.model
+def test_two_local_requests_are_in_flight(monkeypatch):
+    generate, going, most = local._Engine.generate, set(), []
+
+    def watched(engine, *arguments):
+        going.add(key := object())
+        most.append(len(going))
+        yield from generate(engine, *arguments)
+        going.remove(key)
+
+    async def five(provider):
+        await asyncio.gather(*(provider.send(prompt(max_tokens=3)) for _ in range(5)))
+
+    monkeypatch.setattr(local._Engine, "generate", watched)
+    asyncio.run(five(local.LocalProvider()))
+    assert (len(most), max(most)) == (5, 2)

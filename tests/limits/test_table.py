@@ -1,0 +1,122 @@
+"""The manual's table and the code state the same numbers."""
+
+import re
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TABLE = [
+    row.split("|")[2:4]
+    for row in (ROOT / "docs" / "limits.md").read_text(encoding="utf-8").splitlines()
+    if row.startswith("|")
+]
+# How a row starts, and where its numbers stand: constants, or a parameter's default.
+ROWS = {
+    "Steps outside regions": "poly.diagram.base MAX_STEPS",
+    "Regions within regions": "poly.diagram.base MAX_REGION_DEPTH",
+    "Named diagrams": "poly.diagram.compose MAX_NESTING",
+    "Nesting of a constant": "poly.diagram.literal MAX_DEPTH",
+    "Nesting of a tool's JSON": "runtime.schema_tools MAX_SCHEMA_DEPTH",
+    "Blocking tools": "runtime.threads MAX_THREADS",
+    "Wait before a retry": "runtime.retry LONGEST_BACKOFF",
+    "A provider's `Retry-After`": "runtime.retry LONGEST_WAIT",
+    "An id": "runtime.journal.database MAX_ID",
+    "Waiting for another": "runtime.journal.sqlite _BUSY_SECONDS",
+    "A cell": "runtime.batch.tables MAX_CELL",
+    "A number in a cell": "runtime.batch.cells MAX_NUMBER",
+    "A journalled batch's": "runtime.batch.runner MAX_NAME",
+    "The header": "runtime.batch.tables HEADER_WITHIN",
+    "Finished rows": "runtime.batch.runner AHEAD",
+    "A file that is read as": "runtime.cli.loading MAX_BYTES",
+    "An attachment": "runtime.providers.attachments MAX_BYTES",
+    "A PDF": "runtime.providers.attachments MAX_PAGES",
+    "Requests in flight": "runtime.providers.hosted HostedProvider:max_connections",
+    "Nesting of a tool call's": "runtime.providers.wire MAX_DEPTH",
+    "A schema that OpenAI": "runtime.providers.openai_formats _MAX_DEPTH _MAX_CHOICES _MAX_BYTES",
+    "A schema that Anthropic": "runtime.providers.anthropic _MAX_UNIONS",
+    "Nesting of an enforced": "runtime.providers.schemas MAX_DEPTH",
+    "Local requests": "runtime.providers.local _AT_ONCE",
+    "The list of tools": "runtime.mcp MAX_PAGES",
+    "A document": "poly.certify.saved MAX_SIZE MAX_DEPTH",
+    "Violations that `explain`": "poly.certify.certificate _SHOWN",
+    "Following labels": "poly.certify.flow MAX_WORK PASSES",
+    "A bound in a document": "poly.diagram.symbols MAX_NUMBER",
+    "Symbolic bounds in": "poly.diagram.reading MAX_SYMBOLIC",
+    "One symbolic bound": "poly.diagram.symbols MAX_TERMS MAX_EXPONENT",
+    "Distinct sums": "poly.certify.frechet MAX_TOTALS",
+    "States of either": "poly.diagram.equivalence STATE_LIMIT",
+    "Values derived": "poly.diagram.answers MAX_VALUES",
+    "Steps in a picture": "poly.pictures.picture MAX_NODES MAX_EDGES",
+    "Steps of a drawn": "poly.pictures.diagrams MAX_UNFOLDED",
+    "Rows that the wires": "poly.pictures.formats MAX_SPAN",
+    "Curved wires": "poly.pictures.formats _CAREFUL",
+    "Frames within": "poly.pictures.picture MAX_FRAMES",
+    "Characters in a label": "poly.pictures.picture MAX_LABEL",
+    "Steps listed": "runtime.pages MAX_STEPS",
+    "A template, or": "runtime.organelles.template_syntax MAX_CHARACTERS",
+    "Nesting of blocks": "runtime.organelles.template_syntax MAX_DEPTH",
+    "Tags and text": "runtime.organelles.template_render MAX_STEPS",
+    "A reply to fold": "runtime.organelles.json_answer MAX_CHARACTERS",
+    "Nesting of JSON": "runtime.organelles.json_text MAX_DEPTH",
+    "Separate JSON": "runtime.organelles.json_text MAX_CANDIDATES",
+    "Separate JSON values": "runtime.organelles.json_fit MAX_FAULTS",
+    "A text to screen": "runtime.organelles.membrane MAX_CHARACTERS",
+    "Signatures": "runtime.organelles.membrane MAX_SIGNATURES",
+    "Signature": "runtime.organelles.signatures MAX_PATTERN",
+    "A regular expression": "runtime.organelles.signatures MAX_INSTRUCTIONS",
+    "A `Membrane`'s": "runtime.organelles.membrane WINDOW_SECONDS",
+    "An expression": "runtime.organelles.expression_costs MAX_LENGTH MAX_DEPTH",
+    "An integer": "runtime.organelles.expression_costs MAX_BITS",
+    "Text and lists": "runtime.organelles.expression_costs MAX_WORK",
+    "A tool's call": "runtime.organelles.mitochondria Mitochondria:timeout_seconds",
+    "Trails": "runtime.organelles.handle HISTORY_LIMIT",
+    "A memory's file": "runtime.state.memory_file BUSY_SECONDS",
+    "A plain function's": "runtime.topology.gates gate:timeout_seconds",
+    "Cached decisions": "runtime.topology.breaker CACHE_SIZE DecisionCache:ttl_seconds",
+    "Passes of a filter": "runtime.tissue.denature MAX_PASSES",
+    "Combining marks": "runtime.tissue.denature MAX_MARKS",
+    "Characters of an output": "runtime.tissue.traits SAMPLED",
+    "Patterns of confirmed": "runtime.tissue.surveillance REMEMBERED",
+    "Items that wait": "runtime.tissue.quality MAX_QUEUE",
+    "Stages": "runtime.organism.organism MAX_STAGES",
+    "Experiences": "runtime.organism.watcher MAX_EXPERIENCES",
+    "Templates tried": "runtime.organism.adaptive CANDIDATES",
+    "Runs replayed": "runtime.organism.sleep MAX_REPLAYS",
+    "Agents": "runtime.compilers.topology MAX_AGENTS",
+    "Steps of a diagram": "runtime.compilers.lowering MAX_STEPS",
+    "A file that is read ": "runtime.compilers.files MAX_BYTES MAX_VALUES MAX_DEPTH",
+    "Paths that": "runtime.compilers.langgraph_check MAX_PATHS",
+    "States in a search": "poly.sets LIMIT",
+    "Elements listed": "poly.sets LIMIT",
+    "A count": "poly.sizes MAX_BITS",
+    "One product": "poly.sizes MAX_WORK",
+    "Time for one certificate": "runtime.lean Checker:timeout",
+}
+UNITS = {"": 1, " MB": 10**6, " MiB": 2**20, "³⁰": 10**29}
+
+
+@pytest.mark.parametrize("start", ROWS)
+def test_a_row_states_the_codes_numbers(start):
+    module, *names = ROWS[start].split()
+    *_, limit = (limit for what, limit in TABLE if what.startswith(f" {start}"))
+    numbers = re.findall(r"([0-9][0-9,]*)( MB| MiB|³⁰|)", limit)
+    stated = {int(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers}
+    for name, _, parameter in (name.partition(":") for name in names):
+        value = getattr(import_module(f"operon_{module}"), name)
+        assert (signature(value).parameters[parameter].default if parameter else value) in stated
+
+
+def test_every_maximum_in_the_code_has_a_row():
+    listed = {(module, name) for module, *names in map(str.split, ROWS.values()) for name in names}
+    found = {
+        (".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("operon_"), name)
+        for path in ROOT.glob("operon_*/**/*.py")
+        for names in re.findall(r"^([A-Z_, ]+) = \d", path.read_text(encoding="utf-8"), re.M)
+        for name in names.split(", ")
+        if re.search("MAX|LIMIT", name)
+    }
+    assert len(found) > 50
+    assert sorted(found - listed) == []
