@@ -7,6 +7,7 @@ validation:
     not_found: info # Links to examples and notebooks; a test checks them in the checkout.
 hooks: [docs/hooks.py]
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:

@@ -71,6 +71,14 @@ def _table(rows, names):
     return "\n".join(lines)
 
 
+def _folded(rows, name):
+    """A row's table, behind a line that counts its targets."""
+    met = [one.ratio <= one.at_most for one in rows[name] if one.at_most is not None]
+    count = f": {sum(met)} of {len(met)} targets met" if met else ""
+    summary = f"<summary><code>{name}</code>{count}</summary>"
+    return f'<details markdown="1">{summary}\n\n{_table(rows, [name])}\n\n</details>'
+
+
 def _headlines(rows):
     lines = ["| Framework overhead | Operon | LangGraph |", "|---|--:|--:|"]
     for name, (title, index) in HEADLINES.items():
@@ -110,7 +118,7 @@ def pages():
     blocks = {
         "setting": f"Measured on {about['machine']}. The peers: {about['peers']}.",
         "peers": _table(rows, PEER_ROWS),
-        "others": _table(rows, [name for name in rows if name not in PEER_ROWS]),
+        "others": "\n".join(_folded(rows, name) for name in rows if name not in PEER_ROWS),
         "headlines": _headlines(rows),
     }
     marked = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -7,6 +7,7 @@ import gc
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import truediv
 from typing import Any
 
 ROWS: dict[str, Callable[[], Iterator["Comparison"]]] = {}
@@ -24,11 +25,12 @@ class Comparison:
 
     The target is met when Operon's figure is at most `at_most` times that of `against`, which
     is a key of `figures`, or None for the best of the others. Without `at_most` there is none.
+    A list holds a figure for each of the workload's sizes, and is judged at its worst.
     """
 
     workload: str
     unit: str
-    figures: dict[str, float]
+    figures: dict[str, float | list[float]]
     against: str | None = None
     at_most: float | None = None
 
@@ -40,11 +42,12 @@ class Comparison:
 
     @property
     def ratio(self):
-        return self.figures["operon"] / self.figures[self.anchor]
+        return max(map(truediv, _each(self.figures["operon"]), _each(self.figures[self.anchor])))
 
     @property
     def cells(self):
-        return ", ".join(f"{name} {number(value)}" for name, value in self.figures.items())
+        shown = {name: " / ".join(map(number, _each(v))) for name, v in self.figures.items()}
+        return ", ".join(f"{name} {text}" for name, text in shown.items())
 
     def __str__(self):
         line = f"{self.workload} ({self.unit}): {self.cells}"
@@ -54,6 +57,10 @@ class Comparison:
         return (
             f"{line}\n    {self.ratio:.3g} of {self.anchor}; target {self.at_most:.3g}: {verdict}"
         )
+
+
+def _each(figure):
+    return figure if isinstance(figure, list) else [figure]
 
 
 def number(value):

@@ -2,10 +2,10 @@
 
 from itertools import count
 
-from ._features import ours, table
+from ._features import Features
 from .text import PROSE
 
-feature = table("organelles")
+feature = Features("organelles").around
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
 
 
@@ -42,54 +42,54 @@ def counting(library, turns):
         def complete_with_tools(self, prompt, tools, config=None):
             return self.complete(prompt), calls()
 
-    mock = ours(library) and library.MockProvider(
+    mock = library.ours and library.MockProvider(
         lambda text: mock.calls.clear() or calls() or "done"
     )
     return library.Nucleus(mock or Scripted())
 
 
-@feature(10, "a KB", peer=True)
+@feature(10, "KB", peer=True)
 def transcribe(library, size):
     """Nucleus.transcribe."""
     nucleus, text = counting(library, 0), prose(size)
     return lambda: nucleus.transcribe(text).content == "done"
 
 
-@feature(100, "a word")
+@feature(100, "words")
 def stream(library, size):
     """Nucleus.stream."""
     nucleus = library.Nucleus(library.MockProvider(lambda text: "a " * size))
     return lambda: len(list(nucleus.stream("Go."))) == size
 
 
-@feature(10, "a turn", peer=True)
+@feature(10, "turns", peer=True)
 def turns(library, size):
     """Nucleus's tool loop."""
     nucleus, tools = counting(library, size), stocked(library, 1)
     return lambda: nucleus.transcribe_with_tools("Go.", tools, None, size + 1).content == "done"
 
 
-@feature(10, "a tool", peer=True)
+@feature(10, "tools", peer=True)
 def offered(library, size):
     """Nucleus's tool loop, one call among many tools."""
     nucleus, tools = counting(library, 1), stocked(library, size)
     return lambda: nucleus.transcribe_with_tools("Go.", tools).content == "done"
 
 
-@feature(100, "a tool", peer=True)
+@feature(100, "tools", peer=True)
 def register(library, size):
     """Mitochondria.register_function."""
     return lambda: len(stocked(library, size).list_tools()) == size
 
 
-@feature(10, "a tool", peer=True)
+@feature(10, "tools", peer=True)
 def schemas(library, size):
     """Mitochondria.export_tool_schemas."""
     mitochondria = stocked(library, size)
     return lambda: len(mitochondria.export_tool_schemas()) == size
 
 
-@feature(10, "a tool", peer=True)
+@feature(10, "tools", peer=True)
 def tool_calls(library, size):
     """Mitochondria.execute_tool_call, of each tool."""
     mitochondria = stocked(library, size)
@@ -97,7 +97,7 @@ def tool_calls(library, size):
     return lambda: all(mitochondria.execute_tool_call(call).output == "2" for call in calls)
 
 
-@feature(10, "a tool", peer=True)
+@feature(10, "tools", peer=True)
 def tool_expressions(library, size):
     """Mitochondria.metabolize, of each tool."""
     mitochondria = stocked(library, size)
@@ -111,13 +111,13 @@ def pool(library, size):
     return registry
 
 
-@feature(1000, "a plasmid", peer=True)
+@feature(1000, "plasmids", peer=True)
 def plasmids(library, size):
     """PlasmidRegistry.register and search."""
     return lambda: len(pool(library, size).search("#0.", {"sums"})) == 1
 
 
-@feature(100, "a plasmid", peer=True)
+@feature(100, "plasmids", peer=True)
 def uptake(library, size):
     """Mitochondria.acquire and release."""
     registry, mitochondria = pool(library, size), library.Mitochondria(silent=True)
@@ -128,7 +128,7 @@ def uptake(library, size):
     )
 
 
-@feature(100, "a record", peer=True)
+@feature(100, "records", peer=True)
 def folded(library, size):
     """Chaperone.fold, with defaults and URLs."""
     from pydantic import create_model
@@ -142,7 +142,7 @@ def folded(library, size):
     return lambda: len(chaperone.fold(text, pages).structure.pages) == size
 
 
-@feature(10, "a tag", peer=True)
+@feature(10, "tags", peer=True)
 def synthesize(library, size):
     """Ribosome.synthesize."""
     ribosome, values = library.Ribosome(silent=True), {f"v{i}": "x" for i in range(size)}
@@ -150,7 +150,7 @@ def synthesize(library, size):
     return lambda: ribosome.synthesize(text, **values).sequence.count("x") == size
 
 
-@feature(10, "an include", peer=True)
+@feature(10, "includes", peer=True)
 def includes(library, size):
     """Ribosome.translate, with includes."""
     ribosome = library.Ribosome(silent=True)
@@ -160,17 +160,15 @@ def includes(library, size):
     return lambda: ribosome.translate("all", who="Ann").sequence == "Dear ANN, " * size
 
 
-@feature(1, "a KB", peer=True)
+@feature(1, "KB", peer=True)
 def innate(library, size):
     """Membrane's innate signatures, beside InnateImmunity."""
-    check = (
-        library.Membrane().filter if ours(library) else library.InnateImmunity(silent=True).check
-    )
+    check = library.Membrane().filter if library.ours else library.InnateImmunity(silent=True).check
     text = prose(size)
     return lambda: check(text).allowed
 
 
-@feature(1000, "a request", peer=True)
+@feature(1000, "requests", peer=True)
 def limited(library, size):
     """Membrane.filter of short texts, under a rate limit."""
 
@@ -181,7 +179,7 @@ def limited(library, size):
     return job
 
 
-@feature(100, "a signature", peer=True)
+@feature(100, "signatures", peer=True)
 def learned(library, size):
     """Membrane.learn_threat, with a filter after each."""
 
@@ -195,7 +193,7 @@ def learned(library, size):
     return job
 
 
-@feature(100, "a signature", peer=True)
+@feature(100, "signatures", peer=True)
 def antibodies(library, size):
     """Membrane's antibodies, exported and imported."""
     donor = library.Membrane(silent=True)

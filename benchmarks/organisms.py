@@ -13,7 +13,7 @@ from pathlib import Path
 
 import operon_runtime as ours
 
-from ._beside import Features
+from ._features import Features
 from .harness import Comparison, best, row
 
 STAGES = 10
@@ -170,7 +170,7 @@ def _known(library, facts):
     return memory
 
 
-@features.add("build an organism of {} model stages and run it once", 1, 10, 100, memory=True)
+@features.add("build an organism of {} model stages and run it once", 1, 10, 100)
 def _(library, size):
     nuclei = _nuclei(library)
 
@@ -183,7 +183,7 @@ def _(library, size):
     return job
 
 
-@features.add("a reviewer's gate on {} characters", 10, 1000, 10_000, memory=True)
+@features.add("a reviewer's gate on {} characters", 10, 1000, 10_000)
 def _(library, size):
     plenty, numbers = library.ATP_Store(10**12, silent=True), count()
     gate = library.reviewer_gate(
@@ -192,37 +192,37 @@ def _(library, size):
     return lambda: gate.run(f"{next(numbers):{size}}").allowed
 
 
-@features.add("a swarm of {} specialists", 2, 5, 50, memory=True)
+@features.add("a swarm of {} specialists", 2, 5, 50)
 def _(library, size):
     roles = [f"r{n}" for n in range(size)]
     swarm = library.specialist_swarm(roles=roles, workers=dict.fromkeys(roles, lambda t, r: r))
     return lambda: len(swarm.run("A task.").outputs) == size
 
 
-@features.add("register {} templates, with three runs each", 10, 100, 1000, memory=True)
+@features.add("register {} templates, with three runs each", 10, 100, 1000)
 def _(library, size):
     return lambda: _stocked(library, size).success_rate("t0") == 1
 
 
-@features.add("rank {} templates", 5, 100, 1000, memory=True)
+@features.add("rank {} templates", 5, 100, 1000)
 def _(library, size):
     shelf, wanted = _stocked(library, size), library.TaskFingerprint("sequential", 0, 0, ("r0",))
     return lambda: shelf.top_templates_for(wanted)[0][0].name == "t0"
 
 
-@features.add("list {} templates", 5, 100, 1000, memory=True)
+@features.add("list {} templates", 5, 100, 1000)
 def _(library, size):
     shelf = _stocked(library, size)
     return lambda: len(shelf.retrieve_templates(topology="skill_organism")) == size
 
 
-@features.add("choose among {} templates, assemble and run", 5, 100, 1000, memory=True)
+@features.add("choose among {} templates, assemble and run", 5, 100, 1000)
 def _(library, size):
     parts = {"library": _stocked(library, size), **_nuclei(library)}
     return lambda: library.adaptive_skill_organism("Do it.", **parts).run("Do it.").record.success
 
 
-@features.add("recommend from {} experiences", 10, 1000, 10_000, memory=True)
+@features.add("recommend from {} experiences", 10, 1000, 10_000)
 def _(library, size):
     watcher = library.WatcherComponent()
     for n in range(size):
@@ -235,7 +235,7 @@ def _(library, size):
     return lambda: ask().value == "retry"
 
 
-@features.add("replay a record against {} facts", 10, 1000, 10_000, memory=True)
+@features.add("replay a record against {} facts", 10, 1000, 10_000)
 def _(library, size):
     shape = library.TaskFingerprint("sequential", 0, 0, ("r0",))
     record = library.PatternRunRecord("a", "t0", shape, True, 1.0, 0)
@@ -243,7 +243,7 @@ def _(library, size):
     return lambda: library.counterfactual_replay(record, memory).affected_stages == ("r0",)
 
 
-@features.add("consolidate {0} templates, their runs and {0} facts", 3, 30, 300, memory=True)
+@features.add("consolidate {0} templates, their runs and {0} facts", 3, 30, 300)
 def _(library, size):
     shelf = _stocked(library, size)
     parts = {"histone_store": library.HistoneStore(silent=True), **_quiet(library)}
@@ -257,13 +257,13 @@ def _(library, size):
     return lambda: len(sleep.consolidate().counterfactual_results) == 3 * size
 
 
-@features.add("export {} templates", 5, 100, 1000, memory=True)
+@features.add("export {} templates", 5, 100, 1000)
 def _(library, size):
     social = library.SocialLearning("me", _stocked(library, size), **_quiet(library))
     return lambda: len(social.export_templates().records) == 3 * size
 
 
-@features.add("adopt {} templates", 1, 10, 100, memory=True)
+@features.add("adopt {} templates", 1, 10, 100)
 def _(library, size):
     quiet = _quiet(library)
     offer = library.SocialLearning("peer", _stocked(library, size), **quiet).export_templates()
@@ -275,7 +275,7 @@ def _(library, size):
     return job
 
 
-@features.add("measure epiplexity in {} dimensions", 16, 128, 1280, memory=True)
+@features.add("measure epiplexity in {} dimensions", 16, 128, 1280)
 def _(library, size):
     monitor = library.EpiplexityMonitor(library.MockEmbeddingProvider(size))
     texts = cycle([f"Step {n} is done." for n in range(100)])

@@ -7,7 +7,7 @@ import tracemalloc
 from datetime import datetime
 from pathlib import Path
 
-from ._beside import PLENTY, Features, Library
+from ._features import PLENTY, Features, Library
 from .harness import Comparison, best, row
 
 DAY = [datetime(2030, 1, n) for n in range(1, 10)]
@@ -82,7 +82,7 @@ def waste(lib, count):
     return lysosome
 
 
-@state.add("Lysosome: ingest and digest {} errors", *ITEMS, memory=True)
+@state.add("Lysosome: ingest and digest {} errors", *ITEMS)
 def digest(lib, count):
     return lambda: waste(lib, count).digest().disposed == count
 
@@ -113,7 +113,7 @@ def genome(lib, count):
     return made
 
 
-@genes.add("Genome of {}: construction", *GENES, memory=True)
+@genes.add("Genome of {}: construction", *GENES)
 def new_genome(lib, count):
     settings = {f"g{n}": n for n in range(count)}
     return lambda: lib.Genome.from_dict(settings, silent=True).get_value("g1") == 1
@@ -177,7 +177,7 @@ def new_notes(lib, _):
     return lambda: lib.HistoneStore(silent=True) is not None
 
 
-@markers.add("HistoneStore: add {} markers", *ENTRIES, memory=True)
+@markers.add("HistoneStore: add {} markers", *ENTRIES)
 def mark(lib, count):
     return lambda: notes(lib, count) is not None
 
@@ -220,7 +220,7 @@ def ledger(lib, count, *path):
     return made
 
 
-@facts.add("BiTemporalMemory: record {} facts", *ENTRIES, memory=True)
+@facts.add("BiTemporalMemory: record {} facts", *ENTRIES)
 def record(lib, count):
     return lambda: len(ledger(lib, count).history("s3")) == 1
 

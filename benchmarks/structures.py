@@ -8,22 +8,22 @@ from operator import rshift
 import operon_poly as poly
 from operon_poly import Coalgebra, Lens, Poly, Shape, Wiring, box, optics, y
 
-from ._features import table
+from ._features import Features
 
-feature = table("algebra")
+feature = Features("algebra").around
 
 
 def _series(size):
     return reduce(Poly.__add__, (y**power for power in range(size)))
 
 
-@feature(100, "a term")
+@feature(100, "terms")
 def summed(library, size):
     """A polynomial summed term by term, and printed."""
     return lambda: str(_series(size)).count("+") == size - 1
 
 
-@feature(100, "a term")
+@feature(100, "terms")
 def operations(library, size):
     """Product, tensor, substitution and derivative."""
     p, q, n = _series(size), y**2 + 1, size
@@ -33,14 +33,14 @@ def operations(library, size):
     )
 
 
-@feature(100, "a lens")
+@feature(100, "lenss")
 def enumerated(library, size):
     """Lenses counted and listed."""
     p, q = 5 * y**4, 4 * y**3
     return lambda: poly.count_lenses(p, q) > len(list(islice(poly.lenses(p, q), size))) == size
 
 
-@feature(100, "a lens")
+@feature(100, "lenss")
 def composed(library, size):
     """Lenses composed and compared."""
     p = 2 * y**2
@@ -48,14 +48,14 @@ def composed(library, size):
     return lambda: reduce(rshift, [flip] * size) == Lens.identity(p)
 
 
-@feature(100, "a position")
+@feature(100, "positions")
 def curried(library, size):
     """A lens curried, uncurried and compared."""
     swap = poly.swap(size * y**2, y**2 + y)
     return lambda: poly.uncurry(poly.curry(swap)) == swap
 
 
-@feature(1000, "an item")
+@feature(1000, "items")
 def traversed(library, size):
     """An optic over a list."""
     notes, rows = optics.items >> optics.key("note") >> optics.some, [{"note": "a"}] * size
@@ -73,14 +73,14 @@ def _line(size):
     )
 
 
-@feature(100, "a box")
+@feature(100, "boxes")
 def wired(library, size):
     """A wiring substituted into, and run for ten ticks."""
     inner = {f"b{i}": _line(2) for i in range(size)}
     return lambda: _line(size).substitute(inner)(*[_LAG] * 2 * size).trace([1] * 10) == (0,) * 11
 
 
-@feature(1000, "a request")
+@feature(1000, "requests")
 def programs(library, size):
     """A program bound to the left, translated and run."""
 
@@ -91,7 +91,7 @@ def programs(library, size):
     return job
 
 
-@feature(1000, "a request")
+@feature(1000, "requests")
 def generators(library, size):
     """A `do` program, run."""
 
@@ -104,7 +104,7 @@ def generators(library, size):
     return lambda: counter().run(poly.Handler((1).__add__)) == size
 
 
-feature = table("pictures")
+feature = Features("pictures").around
 
 
 def _asks(library, size):
@@ -118,7 +118,7 @@ def _drawn(format):
         return lambda: f"s{size - 1}" in poly.draw(flow, format)
 
     make.__doc__ = f"A diagram as {format}"
-    feature(30, "a step")(make)
+    feature(30, "steps")(make)
 
 
 def _compiled(target):
@@ -129,25 +129,25 @@ def _compiled(target):
         return lambda: library.compile_to(flow, target, **options).files
 
     make.__doc__ = f"Compiled to {target}"
-    feature(4 if target == "deerflow" else 10, "a step")(make)  # DeerFlow holds 50.
+    feature(4 if target == "deerflow" else 10, "steps")(make)  # DeerFlow holds 50.
 
 
 for format_ in ("svg", "dot", "mermaid"):
     _drawn(format_)
 
 
-@feature(20, "a state")
+@feature(20, "states")
 def machine(library, size):
     """A machine as svg."""
     ring = Coalgebra(0, lambda s: s % 2, lambda s, i: (s + i) % size, inputs=(0, 1))
     return lambda: "</svg>" in poly.draw(ring)
 
 
-feature = table("compilers")
+feature = Features("compilers").around
 for target_ in ("swarms", "deerflow", "ralph", "scion"):
     _compiled(target_)
 
-feature = table("searches")
+feature = Features("searches").around
 
 
 async def _flag(x: bool) -> bool: ...
@@ -176,8 +176,8 @@ def _searched(name, shape):
         )
 
     compared.__doc__, checked.__doc__ = f"equivalent, {name}", f"check, five runs of {name}"
-    feature(50, "a step")(compared)
-    feature(50, "a step")(checked)
+    feature(50, "steps")(compared)
+    feature(50, "steps")(checked)
 
 
 _searched("a chain", lambda size: reduce(rshift, (box(_flag) for _ in range(size))))

@@ -3,20 +3,20 @@
 from itertools import pairwise
 
 from . import _graphs as graphs
-from ._features import ours, table
+from ._features import Features
 from .organelles import prose
 from .text import PROSE
 
-feature = table("tissues")
+feature = Features("tissues").around
 
 
-@feature(100, "a module", peer=True)
+@feature(100, "modules", peer=True)
 def first_run(library, size):
     """A wiring built and executed once."""
     return lambda: graphs.wired_chain(library, [(1).__add__] * size)() == size
 
 
-@feature(10, "a wire", peer=True)
+@feature(10, "wires", peer=True)
 def optics(library, size):
     """A fan of wires with a prism or a traversal."""
     port, wiring = library.PortType(library.DataType.JSON), library.WiringDiagram()
@@ -52,21 +52,21 @@ _filter(
 _filter("SummarizeFilter", _MARKED, lambda text: len(text) < 520)
 
 
-@feature(10, "a KB", peer=True)
+@feature(10, "KB", peer=True)
 def chained(library, size):
     """ChainFilter."""
     chain = library.ChainFilter(filters=(library.StripMarkupFilter(), library.NormalizeFilter()))
     return lambda: chain.denature(_MARKED * size).startswith("the")
 
 
-@feature(100, "a report", peer=True)
+@feature(100, "reports", peer=True)
 def morphogens(library, size):
     """MorphogenGradient, reported to and read."""
 
     def job():
         told = (
             library.MorphogenGradient()
-            if ours(library)
+            if library.ours
             else library.GradientOrchestrator(silent=True)
         )
         for i in range(size):
@@ -77,7 +77,7 @@ def morphogens(library, size):
     return job
 
 
-@feature(100, "a node", peer=True)
+@feature(100, "nodes", peer=True)
 def field(library, size):
     """A DiffusionField built, stepped ten times and read."""
 
@@ -94,7 +94,7 @@ def field(library, size):
     return job() and job  # The first call imports numpy.
 
 
-@feature(10, "a lock", peer=True)
+@feature(10, "locks", peer=True)
 def operation(library, size):
     """CoordinationSystem.execute_operation."""
     system, names = library.CoordinationSystem(), [f"r{i}" for i in range(size)]
@@ -103,7 +103,7 @@ def operation(library, size):
     return lambda: system.execute_operation("op", "clerk", lambda: 42, names).success
 
 
-@feature(100, "an operation")
+@feature(100, "operations")
 def deadlock(library, size):
     """A ring of waits, made and broken."""
 
@@ -128,13 +128,13 @@ def _trained(library, size):
     return immune.train_agent("clerk").name == "POSITIVE" and immune
 
 
-@feature(100, "an output", peer=True)
+@feature(100, "outputs", peer=True)
 def training(library, size):
     """ImmuneSystem, recorded and trained."""
     return lambda: _trained(library, size)
 
 
-@feature(10, "an output", peer=True)
+@feature(10, "outputs", peer=True)
 def surveillance(library, size):
     """ImmuneSystem, each output recorded and inspected."""
     immune = _trained(library, 100)
@@ -146,13 +146,13 @@ def surveillance(library, size):
     return lambda: all(map(calm, range(size)))
 
 
-@feature(1000, "an item", peer=True)
+@feature(1000, "items", peer=True)
 def quality(library, size):
     """Proteasome.inspect, half passed and half queued."""
     tags = [library.UbiquitinTag(confidence, "clerk", 0) for confidence in (0.9, 0.2)]
     more = (
         ()
-        if ours(library)
+        if library.ours
         else (library.ProvenanceContext(tags[0], "a", "b"), library.UbiquitinPool())
     )
 
@@ -164,7 +164,7 @@ def quality(library, size):
     return job
 
 
-@feature(100, "an operation")
+@feature(100, "operations")
 def integrated(library, size):
     """IntegratedCell.execute."""
     cell = library.IntegratedCell(surveillance=_trained(library, 10))
@@ -181,7 +181,7 @@ def _cell_type(library):
     )
 
 
-@feature(20, "a gene", peer=True)
+@feature(20, "genes", peer=True)
 def differentiate(library, size):
     """CellType.differentiate."""
     genome, kind = _genome(library, size), _cell_type(library)
@@ -199,13 +199,13 @@ def _tissue(library, size):
     return tissue
 
 
-@feature(10, "a cell", peer=True)
+@feature(10, "cells", peer=True)
 def built(library, size):
     """A Tissue built."""
     return lambda: len(_tissue(library, size).list_cells()) == size
 
 
-@feature(10, "a cell")
+@feature(10, "cells")
 def ran(library, size):
     """A Tissue of model cells, run."""
     tissue = _tissue(library, size)

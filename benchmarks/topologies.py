@@ -9,7 +9,7 @@ import operon_runtime as ours
 from operon_poly import box
 from operon_runtime.topology import MetabolicSwarm
 
-from ._beside import PACKAGES, PLENTY, Features, Library
+from ._features import PACKAGES, PLENTY, Features, Library
 from .harness import Comparison, best, row
 
 MEMBERS, STAGES = (5, 20, 200), (2, 10, 100)
@@ -125,7 +125,7 @@ def colony(lib, count):
     return made
 
 
-@motifs.add("quorum of {}: construction and a first vote", *MEMBERS, memory=True)
+@motifs.add("quorum of {}: construction and a first vote", *MEMBERS)
 def new_quorum(lib, count):
     return lambda: colony(lib, count).first.permit_votes == count
 
@@ -157,7 +157,7 @@ def new_line(lib, count):
     return lambda: line(lib, count).remove_stage("0")
 
 
-@motifs.add("cascade of {}: construction and a first run", *STAGES, memory=True)
+@motifs.add("cascade of {}: construction and a first run", *STAGES)
 def first_run(lib, count):
     return lambda: line(lib, count).run(0).final_output == count
 
@@ -195,7 +195,7 @@ def shifts(lib, count):
     return made
 
 
-@motifs.add("oscillator of {} phases: construction", *STAGES, memory=True)
+@motifs.add("oscillator of {} phases: construction", *STAGES)
 def new_oscillator(lib, count):
     return lambda: shifts(lib, count).get_status().cycle_count == 0
 
