@@ -22,11 +22,12 @@ from ..running import arun, needs_of
 from .queue import ENQUEUED, POLL, shared
 
 try:
-    from dbos import DBOS, DBOSPortableJSONSerializer
+    from dbos import DBOS, DBOSPortableJSONSerializer, _dbos
 except ImportError:
     raise RunRefused("Workers need: pip install dbos 'psycopg[binary]'") from None
 
 log = logging.getLogger(__name__)
+_serving = threading.Lock()
 
 GRACE = 5
 """Seconds that a worker which is told to stop gives the runs that it has going."""
@@ -59,8 +60,13 @@ def work(
             provider_for(Run(provider, None, None, None, None), model)
     if not known:
         raise RunRefused("A worker needs at least one diagram.")
-    worker = _Worker(shared(url), known, provider, context)
-    worker.serve(concurrency, stop or threading.Event())
+    # DBOS is one for the process, so the end of a second user of it would end the first.
+    if getattr(_dbos, "_dbos_global_instance", None) or not _serving.acquire(blocking=False):
+        raise RunRefused("A process holds one worker, and no other DBOS application.")
+    try:
+        _Worker(shared(url), known, provider, context).serve(concurrency, stop or threading.Event())
+    finally:
+        _serving.release()
 
 
 class _Worker:

@@ -10,6 +10,7 @@ from operon_runtime import (
     CertificateGate,
     ExperienceRecord,
     Genome,
+    HistoneStore,
     ImmuneSystem,
     PatternLibrary,
     SleepConsolidation,
@@ -20,7 +21,8 @@ from operon_runtime import (
 )
 from operon_runtime.tissue import surveillance
 from operon_runtime.tissue.denature import ChainFilter, StripMarkupFilter
-from operon_runtime.topology import HeartbeatOscillator
+from operon_runtime.topology import DecisionCache, HeartbeatOscillator
+from tests.limits.helper import nested
 from tests.organism.helper import SHAPE, handler, nucleus, prompts, record, template
 
 
@@ -104,6 +106,22 @@ def test_a_consolidation_replays_the_newest_thousand_runs(count):
     replays = SleepConsolidation(library, bitemporal_memory=memory).consolidate()
     found = [int(one.record.record_id) for one in replays.counterfactual_results]
     assert found == list(range(count - 1000, count))
+
+
+def test_a_value_in_a_file_may_nest_200_deep(tmp_path):
+    with HistoneStore(path=tmp_path / "notes.db") as store:
+        store.methylate("most", nested(200))
+        with pytest.raises(ValueError, match="200"):
+            store.methylate("past", nested(202))
+    with HistoneStore(path=tmp_path / "notes.db") as store:
+        assert [marker.value for marker in store.markers] == [nested(200)]
+
+
+def test_a_decision_is_cached_for_300_seconds():
+    now = 0
+    (cache := DecisionCache(clock=lambda: now)).keep("request", "yes")
+    for now, found in [(299.9, "yes"), (300, None)]:
+        assert cache.recall("request") == found, now
 
 
 def watching():

@@ -1,16 +1,28 @@
-"""The limits of the demo, the check of a LangGraph, the local model and the Lean checker."""
+"""The limits of the demo, the LangGraph check, workers, the local model and the Lean checker."""
 
 import asyncio
 import json
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langgraph.graph import START
 
 from operon_poly import box, certify
-from operon_runtime import MockProvider, PromptTooLong, StepFailed, run
+from operon_runtime import (
+    JournalError,
+    MockProvider,
+    PromptTooLong,
+    RunRefused,
+    StepFailed,
+    run,
+    tool,
+)
 from operon_runtime.demo.agent import extract
 from operon_runtime.lean import Checker, CheckerError
 from operon_runtime.providers import local
+from tests.databases import new_database
 from tests.langgraph_bridge.test_check import graph_of, paths
 from tests.limits.helper import chain, same
 from tests.providers.helper import prompt
@@ -33,6 +45,37 @@ def test_twenty_paths_to_a_tool_are_listed(ways):
     middle = [f"n{number}" for number in range(ways)]
     builder = graph_of(*((START, node) for node in middle), *((node, "pay") for node in middle))
     assert len(paths(builder)) == 20
+
+
+@pytest.mark.postgres
+def test_a_second_worker_is_refused_and_the_first_goes_on():
+    from operon_runtime.workers import Queue, work
+
+    stop = threading.Event()
+    with new_database() as url, ThreadPoolExecutor() as pool:
+        queue, first = Queue(url), pool.submit(work, url, [abs], stop=stop)
+        try:
+            assert queue.wait(queue.enqueue(abs, -1), 60).detail == "1"
+            with pytest.raises(RunRefused, match="one worker"):
+                work(url, [len])
+            assert queue.wait(queue.enqueue(abs, -2), 60).detail == "2"
+        finally:
+            stop.set()
+        first.result()
+        work(url, [len], stop=stop)
+
+
+@pytest.mark.postgres
+def test_a_steps_path_on_postgres():
+    def named(length):  # Postgres compresses a key, so this one is random.
+        return tool(lambda: paid.append(length), name=random.Random(0).randbytes(length // 2).hex())
+
+    paid = []
+    with new_database() as url:
+        assert run(named(2600), journal=url).status == "done"
+        with pytest.raises(JournalError, match="index row"):
+            run(named(2800), journal=url)
+    assert paid == [2600]
 
 
 @pytest.mark.lean
