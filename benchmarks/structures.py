@@ -33,14 +33,14 @@ def operations(library, size):
     )
 
 
-@feature(100, "lenss")
+@feature(100, "lenses")
 def enumerated(library, size):
     """Lenses counted and listed."""
     p, q = 5 * y**4, 4 * y**3
     return lambda: poly.count_lenses(p, q) > len(list(islice(poly.lenses(p, q), size))) == size
 
 
-@feature(100, "lenss")
+@feature(100, "lenses")
 def composed(library, size):
     """Lenses composed and compared."""
     p = 2 * y**2

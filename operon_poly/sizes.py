@@ -11,12 +11,14 @@ Each operation is one formula over the terms of `p`, with `q` as a function. The
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any
 
-from attrs import field, frozen
+from attrs import frozen
 
 MAX_BITS = 10_000_000
 """The longest number that a count may reach."""
@@ -24,19 +26,48 @@ MAX_BITS = 10_000_000
 MAX_WORK = 20_000_000
 """The most multiplications of machine words, roughly, that one product of tables may take."""
 _TOO_MANY = f"expanding the polynomial would multiply more than {MAX_WORK:,} pairs of terms"
+_SHORT = 16  # A longer table is added at once, so that it need not be kept.
 
 Terms = Iterable[tuple[Any, Any]]
 
 
-def _descending(table: Mapping[int, int]) -> tuple[tuple[int, int], ...]:
-    return tuple(sorted((term for term in table.items() if term[1]), reverse=True))
-
-
-@frozen
+@frozen(eq=False, repr=False, slots=False)
 class Sizes:
-    """Pairs of an exponent and its coefficient, highest first, without zeros."""
+    """A `table` plus some `addends`, which are added up only when the `terms` are read.
 
-    terms: tuple[tuple[int, int], ...] = field(converter=_descending)
+    So a long chain of sums keeps no table for each link. Each addend has a lower `height`.
+    """
+
+    table: Mapping[int, int]
+    addends: Sequence["Sizes"] = ()
+    height: int = 0
+
+    @cached_property
+    def terms(self) -> tuple[tuple[int, int], ...]:
+        """Pairs of an exponent and its coefficient, highest first, without zeros."""
+        table, uses, waiting = dict(self.table), Counter[int](), list[tuple[int, int, Sizes]]()
+        part, times = self, 1
+        while part.addends or waiting:  # The highest first, so that all its uses are counted.
+            for addend in part.addends:
+                if id(addend) not in uses:
+                    heappush(waiting, (-addend.height, id(addend), addend))
+                uses[id(addend)] += times
+            _, key, part = heappop(waiting)
+            times = uses[key]
+            for exponent, coefficient in part.table.items():
+                table[exponent] = table.get(exponent, 0) + times * coefficient
+        return tuple(sorted((term for term in table.items() if term[1]), reverse=True))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sizes) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    @classmethod
+    def sum(cls, addends: Sequence["Sizes"]) -> "Sizes":
+        """The sum of tables, in time that does not depend on their lengths."""
+        return cls({}, addends, 1 + max((addend.height for addend in addends), default=0))
 
     @classmethod
     def total(cls, terms: Terms) -> "Sizes":
@@ -55,7 +86,10 @@ class Sizes:
         return sum(1 + coefficient.bit_length() // 512 for _, coefficient in self.terms)
 
     def __add__(self, other: "Sizes | int") -> "Sizes":
-        return Sizes.total(self.terms + Sizes.of(other).terms)
+        other = Sizes.of(other)
+        if len(other.terms) <= _SHORT:
+            return Sizes.sum((self, other))
+        return Sizes.total(self.terms + other.terms)
 
     def __mul__(self, other: "Sizes | int") -> "Sizes":
         other = Sizes.of(other)

@@ -167,3 +167,11 @@ def test_types_are_read_as_a_diagram_reads_them():
     assert repr(Poly.monomial(int | None, list[int | str])) == "(int | None)·y^list[int | str]"
     assert Poly.monomial(list[bool], 0).positions <= Poly.monomial(Sequence[int], 0).positions
     assert not Poly.monomial(Any, 0).positions <= Poly.monomial(int, 0).positions
+
+
+def test_a_long_sum_and_one_that_shares_its_parts_are_counted():
+    assert sum(y**power for power in range(20_000)).coefficients == dict.fromkeys(range(20_000), 1)
+    doubled = y**2 + 1
+    for _ in range(200):
+        doubled = doubled + (doubled + y)
+    assert doubled.coefficients == {2: 2**200, 1: 2**200 - 1, 0: 2**200}
