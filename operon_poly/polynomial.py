@@ -78,7 +78,7 @@ class Poly:
         return Poly(
             Tagged.of({name: part.positions for name, part in parts.items()}),
             directions,
-            None if tables is None else Sizes.total(t for table in tables for t in table.terms),
+            None if tables is None else Sizes.sum(tables),
             ("+", parts),
         )
 
