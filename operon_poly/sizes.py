@@ -83,7 +83,7 @@ class Sizes:
         return value if isinstance(value, Sizes) else cls({0: value})
 
     def _weight(self) -> int:
-        return sum(1 + coefficient.bit_length() // 512 for _, coefficient in self.terms)
+        return sum(1 + coefficient.bit_length() // 1024 for _, coefficient in self.terms)
 
     def __add__(self, other: "Sizes | int") -> "Sizes":
         other = Sizes.of(other)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence, Set
 from enum import Enum
-from itertools import islice
+from itertools import count, islice, repeat
 from types import CodeType, FrameType, MappingProxyType, ModuleType, TracebackType
 from typing import Any, TypeAlias
 
@@ -200,8 +200,8 @@ class Rendering:
             self._warn(f"#each {subject} needs a collection and got {type(value).__name__}")
         self._spend(len(items) * (len(node.body) or 1) or len(node.otherwise))
         if items:
-            last = len(items) - 1
-            self._emit(node.body, [(x, i, last, loop) for i, x in enumerate(items)], depth)
+            passes = zip(items, count(), repeat(len(items) - 1), repeat(loop))
+            self._emit(node.body, passes, depth)
         else:
             self._emit(node.otherwise, (loop,), depth)
 
