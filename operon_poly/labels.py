@@ -1,7 +1,10 @@
 """How far a value is trusted, who may see it, and what a tool can do."""
 
+from collections.abc import Iterable
 from enum import Enum, IntEnum
 from typing import Annotated, TypeAlias, TypeVar
+
+from .errors import WiringError
 
 T = TypeVar("T")
 
@@ -23,6 +26,21 @@ class Capability(Enum):
     EXEC_CODE = "exec_code"
     MONEY = "money"
     EMAIL_SEND = "email_send"
+
+
+def capability_set(given: Iterable[Capability | str] | str | None) -> frozenset[Capability]:
+    """Capabilities or their names in any letter case, or one alone, as a set."""
+    items = [given] if isinstance(given, (Capability, str)) else given or ()
+    return frozenset(map(_capability, items))
+
+
+def _capability(given: Capability | str) -> Capability:
+    if isinstance(given, Capability):
+        return given
+    if isinstance(given, str) and given.upper() in Capability.__members__:
+        return Capability[given.upper()]
+    known = ", ".join(Capability.__members__)
+    raise WiringError(f"{given!r} is not a valid Capability. The capabilities are {known}.")
 
 
 class Mark(Enum):

@@ -167,7 +167,7 @@ class Budget(Ledger):
         for name, limit in (("calls", calls), ("tokens", tokens), ("usd", usd)):
             if limit is None:
                 continue
-            number = type(limit) is int or (isinstance(limit, Number) and type(limit) is not bool)
+            number = isinstance(limit, (int, Number)) and not isinstance(limit, bool)
             if not (number and 0 <= limit < math.inf):
                 raise ValueError(f"Budget({name}=...) must be a number, 0 or more, not {limit!r}.")
         self.calls, self.tokens, self.usd = calls, tokens, None if usd is None else float(usd)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import closing, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
+from types import CoroutineType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -91,6 +92,13 @@ class Job:
         if self.error is not None:
             raise self.error
         return self.value
+
+
+async def aside(fn: Callable[..., Any], *args: Any) -> Any:
+    """A function's value, from another thread. If that is a coroutine, it is awaited here."""
+    await (job := Job(fn, *args)).wait()
+    value = job.result()
+    return await value if type(value) is CoroutineType else value
 
 
 def release(future: "asyncio.Future[None]") -> None:
@@ -208,8 +216,8 @@ def block_on(work: Coroutine[Any, Any, T]) -> T:
 def _here(work: Coroutine[Any, Any, T], tasks: list[asyncio.Task[T]]) -> T:
     own = _local.own = _local.own or _Loop()
     loop: asyncio.AbstractEventLoop = own.loop
-    task = own.task = loop.create_task(work)
-    tasks.append(task)
+    tasks.append(task := loop.create_task(work))
+    own.task = task
     try:
         return loop.run_until_complete(task)
     except (KeyboardInterrupt, SystemExit):

@@ -12,7 +12,7 @@ from operon_poly.diagram.machine import Request
 from operon_poly.diagram.ports import name_of, parameter_names, signature
 from operon_poly.diagram.steps import Bound, Tool, checked_bound
 from operon_poly.errors import Blocked, Fatal, WiringError
-from operon_poly.labels import Capability, IntegrityLabel
+from operon_poly.labels import Capability, IntegrityLabel, capability_set
 
 from .budget import Usage
 from .errors import ToolTimeout
@@ -74,8 +74,7 @@ def tool(
     """
     if checked_bound("retries", retries, 0) != 0 and not idempotent:
         raise WiringError("A retry could repeat the effect. Only a tool with idempotent=True may.")
-    declared = [capabilities] if isinstance(capabilities, Capability | str) else capabilities
-    needs = frozenset(_member(Capability, "capabilities", each) for each in declared)
+    needs = capability_set(capabilities)
 
     def declare(fn: Callable[..., Any]) -> Tool:
         if isinstance(fn, Diagram):
@@ -92,7 +91,7 @@ def tool(
             guard = IntegrityLabel.TRUSTED
         else:
             labels = [guard := accepts] * len(inputs)
-        labels = [_member(IntegrityLabel, "accepts", label) for label in labels]
+        labels = [_label("accepts", label) for label in labels]
         return Tool(
             fn,
             name or name_of(fn),
@@ -100,8 +99,8 @@ def tool(
             outputs,
             capabilities=needs,
             accepts=tuple(labels),
-            guard=max(labels, default=_member(IntegrityLabel, "accepts", guard)),
-            gives=_member(IntegrityLabel, "gives", gives),
+            guard=max(labels, default=_label("accepts", guard)),
+            gives=_label("gives", gives),
             idempotent=idempotent,
             retries=retries,
             timeout=checked_seconds(timeout),
@@ -111,12 +110,12 @@ def tool(
     return declare if fn is None else declare(fn)
 
 
-def _member(kind: Any, option: str, value: Any) -> Any:
-    if isinstance(value, kind):
+def _label(option: str, value: Any) -> IntegrityLabel:
+    if isinstance(value, IntegrityLabel):
         return value
-    if isinstance(value, str) and value.upper() in kind.__members__:
-        return kind[value.upper()]
-    raise WiringError(f"{option}= takes {', '.join(kind.__members__)}, not {value!r}.")
+    if isinstance(value, str) and value.upper() in IntegrityLabel.__members__:
+        return IntegrityLabel[value.upper()]
+    raise WiringError(f"{option}= takes {', '.join(IntegrityLabel.__members__)}, not {value!r}.")
 
 
 async def call_tool(run: "Run", request: Request) -> Any:

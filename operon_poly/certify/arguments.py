@@ -44,13 +44,6 @@ def _items(option: str, given: Any, example: str) -> list[tuple[str, Any]]:
     return sorted(items.items())
 
 
-def ceiling(capabilities: Iterable[Capability]) -> frozenset[Capability]:
-    """Capabilities or their names, or one alone, as a set."""
-    alone = isinstance(capabilities, Capability | str)
-    given = [capabilities] if alone else capabilities
-    return frozenset(Capability(Capability.__members__.get(str(c), c)) for c in given)
-
-
 def gates_by_name(gates: Gates) -> Mapping[str, tuple[str, ...]]:
     """Each tool's gates."""
     named = {}

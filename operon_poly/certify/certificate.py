@@ -14,9 +14,10 @@ from attrs import field, frozen
 
 from ..diagram.base import Diagram, Step
 from ..diagram.steps import Builder, as_diagram
-from ..labels import Capability
+from ..labels import Capability, capability_set
 from . import confidentiality, cost, integrity, inventory
-from .arguments import Arguments, Gates, ceiling, gates_by_name, rates_by_name
+from .arguments import Arguments, Gates, gates_by_name, rates_by_name
+from .flow import may_leak
 from .violation import Violation
 
 _SHOWN = 20
@@ -150,10 +151,11 @@ def certify(
     """
     diagram = as_diagram(diagram)
     if "_certificate" not in vars(diagram):
-        flows: list[Violation] = []
-        if diagram.guarded:  # Nothing else makes a demand on its inputs.
-            flows += [*integrity.violations(diagram), *confidentiality.violations(diagram)]
-        steps = inventory.inventory(diagram)
+        found, flows = inventory.Inventory(diagram), list[Violation]()
+        for policy in (integrity, confidentiality) if diagram.guarded else ():
+            if may_leak(map(policy.rule, found.leaves), policy.levels(diagram)):
+                flows += policy.violations(diagram)
+        steps = tuple(found.steps)
         vars(diagram)["_certificate"] = Certificate(diagram, (*flows,), cost.Bounds(diagram), steps)
     base: Certificate = vars(diagram)["_certificate"]
     plain = capabilities is None and budget is None and model is None and prices is None
@@ -163,7 +165,7 @@ def certify(
     if independent and error_rates is None:
         raise ValueError("independent=True says how errors are related, so give error_rates too.")
     asked = Arguments(
-        None if capabilities is None else ceiling(capabilities),
+        None if capabilities is None else capability_set(capabilities),
         None if budget is None else cost.Limits.of(budget),
         model,
         _PLAIN.gates if gates is None else gates_by_name(gates),

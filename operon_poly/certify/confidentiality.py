@@ -25,10 +25,14 @@ def rule(leaf: Diagram) -> Rule:
     return Rule(cap)
 
 
+def levels(diagram: Diagram, also: int | None = None) -> list[int]:
+    """The level of each input. Those that are marked are secret, and the one numbered `also`."""
+    return [SECRET if p.secret or i == also else PUBLIC for i, p in enumerate(diagram.inputs)]
+
+
 def secrecy(diagram: Diagram, also: int | None = None) -> Summary:
-    """Where secrets flow, from the inputs that are marked and the one numbered `also`."""
-    ports = enumerate(diagram.inputs)
-    return analyse(diagram, rule, [SECRET if p.secret or i == also else PUBLIC for i, p in ports])
+    """Where secrets flow."""
+    return analyse(diagram, rule, levels(diagram, also))
 
 
 def violations(diagram: Diagram, also: int | None = None) -> Iterator[Violation]:

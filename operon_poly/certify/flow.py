@@ -318,3 +318,14 @@ def analyse(diagram: Diagram, rule: Callable[[Diagram], Rule], levels: Iterable[
     ]
     transfer: Transfer = fold(diagram, Flow(rule))
     return transfer(inputs, CLEAN, False)
+
+
+def may_leak(rules: Iterable[Rule], levels: Iterable[int]) -> bool:
+    """Whether any leaf needs more than the least that an input or a leaf gives.
+
+    Every level in an analysis is a meet of those, so otherwise it would find nothing.
+    """
+    least, needed = min(levels, default=TOP), 0
+    for cap, _, needs, guard in rules:
+        least, needed = min(least, cap), max(needed, guard, *needs)
+    return least < needed

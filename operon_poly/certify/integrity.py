@@ -28,9 +28,14 @@ def rule(leaf: Diagram) -> Rule:
     return Rule(lifts=True) if isinstance(leaf, Lift) else _PASSES
 
 
+def levels(diagram: Diagram) -> list[int]:
+    """The label of each input."""
+    return [TRUSTED if p.trusted else UNTRUSTED for p in diagram.inputs]
+
+
 def trust(diagram: Diagram) -> Summary:
     """The labels of a diagram's outputs, and the steps that get less than they need."""
-    return analyse(diagram, rule, [TRUSTED if p.trusted else UNTRUSTED for p in diagram.inputs])
+    return analyse(diagram, rule, levels(diagram))
 
 
 def violations(diagram: Diagram) -> Iterator[Violation]:

@@ -15,7 +15,7 @@ BODIES = (
 )
 
 
-class _Steps(Algebra[None]):
+class Inventory(Algebra[None]):
     """The fold meets each distinct graph once, so noting steps as they pass lists each once."""
 
     def __init__(self, diagram: Diagram) -> None:
@@ -35,12 +35,12 @@ class _Steps(Algebra[None]):
 
 def inventory(diagram: Diagram) -> tuple[Step, ...]:
     """The effects, endorsements and regions of a diagram, at any depth."""
-    return tuple(_Steps(diagram).steps)
+    return tuple(Inventory(diagram).steps)
 
 
 def leaves(diagram: Diagram) -> list[Diagram]:
     """Each distinct leaf, plain boxes included."""
-    return _Steps(diagram).leaves
+    return Inventory(diagram).leaves
 
 
 def capabilities(steps: Iterable[Step]) -> frozenset[Capability]:

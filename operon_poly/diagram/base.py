@@ -214,7 +214,9 @@ class Flat:
     def before(self, step: Step) -> set[int]:
         """The indices of the steps that `step` directly waits for."""
         producers = self.producers
-        return {producers[wire] for wire in step.sources}.union(step.after) - {-1}
+        before = {*map(producers.__getitem__, step.sources), *step.after}
+        before.discard(-1)
+        return before
 
 
 Laying = Generator[Any, Any, Wires]

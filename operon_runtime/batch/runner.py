@@ -26,7 +26,7 @@ from ..interpreter import Approver
 from ..journal.journal import Journal
 from ..providers.base import Provider
 from ..running import Options, arun
-from ..threads import Job, block_on
+from ..threads import aside, block_on
 from .cells import Notation
 from .columns import Columns
 from .plan import Plan, Planned, has_effect
@@ -140,8 +140,7 @@ class _Runner:
         if (on_pause := self.given.get("on_pause")) is None:
             return False
         async with self._turn:
-            await (job := Job(on_pause, run_id)).wait()
-        return bool(job.result())
+            return bool(await aside(on_pause, run_id))
 
 
 async def _in_order(

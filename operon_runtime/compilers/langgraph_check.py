@@ -14,7 +14,7 @@ from operon_poly.certify.violation import Hop, Violation
 from operon_poly.diagram.places import defined
 from operon_poly.diagram.steps import checked_bound
 from operon_poly.errors import WiringError
-from operon_poly.labels import Capability
+from operon_poly.labels import Capability, capability_set
 
 START, END = "__start__", "__end__"
 _ANY = ("any source",)
@@ -36,7 +36,7 @@ def _names(given: Iterable[str]) -> tuple[str, ...]:
 
 
 def _capabilities(given: Mapping[str, Iterable[Capability]]) -> dict[str, frozenset[Capability]]:
-    return {node: frozenset(map(Capability, held)) for node, held in given.items()}
+    return {node: capability_set(held) for node, held in given.items()}
 
 
 def _function(runnable: Any) -> Any:

@@ -21,7 +21,7 @@ from operon_poly.diagram.machine import describe
 from operon_poly.diagram.ports import packed
 from operon_poly.diagram.steps import Memory, Tool
 from operon_poly.errors import Fatal, WiringError
-from operon_poly.labels import Capability
+from operon_poly.labels import Capability, capability_set
 
 from ..providers.messages import ToolCall, ToolResult, ToolSchema
 from ..retry import checked_seconds
@@ -37,7 +37,6 @@ from .plasmids import (
     PlasmidError,
     PlasmidRegistry,
     SimpleTool,
-    capability_set,
 )
 
 if TYPE_CHECKING:

@@ -13,18 +13,12 @@ from attrs import field, frozen, validators
 from rpds import HashTrieMap, Queue
 
 from operon_poly.errors import OperonError
-from operon_poly.labels import Capability, IntegrityLabel
+from operon_poly.labels import Capability, IntegrityLabel, capability_set
 
 from ..state.values import tag_set
 from .handle import Handle, Options, reads
 
 Accepts = IntegrityLabel | Mapping[str, IntegrityLabel] | None
-
-
-def capability_set(given: Iterable[Capability | str] | None) -> frozenset[Capability]:
-    """Capabilities, or their names, as a set that no later change to `given` affects."""
-    items = [given] if isinstance(given, (Capability, str)) else given or ()
-    return frozenset(Capability(item.lower() if isinstance(item, str) else item) for item in items)
 
 
 def _tags(given: Iterable[str] | None) -> frozenset[str]:

@@ -15,10 +15,9 @@ from operon_runtime import running
 from operon_runtime.budget import Budget
 from operon_runtime.errors import StepFailed, Uncertified
 from operon_runtime.state.metabolism import ATP_Store
-from operon_runtime.threads import block_on
+from operon_runtime.threads import aside, block_on
 
 from .assembly import Parts, assemble_pattern, policy_of
-from .calling import aside
 from .components import TelemetryProbe
 from .library import PatternLibrary
 from .organism import SkillOrganism

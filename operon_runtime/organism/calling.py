@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from types import CoroutineType
 from typing import Any
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.errors import WiringError
 from operon_runtime.interpreter import CURRENT
-from operon_runtime.threads import Job, call_here
+from operon_runtime.threads import aside, call_here
 
 
 def is_diagram(handler: Any) -> bool:
@@ -20,13 +19,6 @@ def blocking(fn: Callable[..., Any], *args: Any) -> Any:
     """A function's value, if a call here holds up nothing else. Otherwise a coroutine of it."""
     run = CURRENT.get()
     return call_here(fn, *args) if run and run.alone else aside(fn, *args)
-
-
-async def aside(fn: Callable[..., Any], *args: Any) -> Any:
-    """Call the user's function on a thread. It may be async."""
-    await (job := Job(fn, *args)).wait()
-    value = job.result()
-    return await value if type(value) is CoroutineType else value
 
 
 def accepted(fn: Callable[..., Any], offered: Sequence[str], what: str) -> int:

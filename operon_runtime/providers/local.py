@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ..threads import Job
+from ..threads import aside
 from .base import Provider, ProviderError, require
 from .loops import PerLoop, threaded, within
 from .messages import Message, Prompt, Reply, encodable
@@ -80,8 +80,7 @@ class LocalProvider(Provider):
 
     async def _engine(self) -> "_Engine":
         if self.model not in _engines:
-            await (job := Job(self.load)).wait()
-            job.result()
+            await aside(self.load)
         return _engines[self.model]
 
     async def send(self, prompt: Prompt, on_text: Callable[[str], None] | None = None) -> Reply:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, field, frozen
 
-from operon_poly.labels import Capability
+from operon_poly.labels import Capability, capability_set
 
-from ..organelles.plasmids import capability_set
 from ..organelles.ribosome import mRNA
 from ..state.genome import ExpressionLevel, Genome
 from .morphogens import Levels, MorphogenGradient

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from attrs import field, frozen, validators
 
 from operon_poly.errors import WiringError
-from operon_poly.labels import Capability, IntegrityLabel
-
-from ..organelles.plasmids import capability_set
+from operon_poly.labels import Capability, IntegrityLabel, capability_set
 
 
 class DataType(Enum):

@@ -12,10 +12,9 @@ from operon_poly.diagram.compose import wired
 from operon_poly.diagram.ports import Port
 from operon_poly.diagram.steps import Constant
 from operon_poly.errors import WiringError
-from operon_poly.labels import Capability
+from operon_poly.labels import Capability, capability_set
 
 from ..asking import ask
-from ..organelles.plasmids import capability_set
 from ..state.genome import Genome
 from .assembly import assemble
 from .cells import CellType, DifferentiatedCell

@@ -1,7 +1,6 @@
 """What topologies are put together from: members, their wages, and wiring with no barriers."""
 
 import asyncio
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar, Unpack
@@ -19,7 +18,7 @@ from operon_runtime.providers.base import Provider
 from operon_runtime.retry import checked_seconds
 from operon_runtime.state.energy import STARVING_PRIORITY
 from operon_runtime.state.metabolism import ATP_Store
-from operon_runtime.threads import Job, block_on
+from operon_runtime.threads import aside, block_on
 
 from .verdicts import ActionProtein
 
@@ -77,9 +76,7 @@ def threaded(step: Box, timeout: float | None) -> Box:
             async with asyncio.timeout(timeout) as clock:
                 if step.asynchronous:
                     return await step.call(*values)
-                await (job := Job(step.call, *values)).wait()
-                value = job.result()
-                return await value if inspect.iscoroutine(value) else value
+                return await aside(step.call, *values)
         except TimeoutError:
             if clock.expired():
                 raise TimeoutError(f"no answer within {timeout} seconds") from None

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from operon_poly import Trusted, attempt, box, certify, loop
+from operon_poly.certify import confidentiality, integrity
 from operon_poly.certify.inventory import leaves
 from operon_poly.diagram.machine import Machine
 from operon_poly.diagram.steps import Box, Memory
@@ -203,3 +204,10 @@ def test_calling_a_lone_box_without_a_frame_changes_nothing(diagram, seed):
     assert (direct.status, direct.usage) == (framed.status, framed.usage)
     assert [*direct.privileged.items()] == [*framed.privileged.items()]
     assert direct.provider.calls == framed.provider.calls
+
+
+@settings(max_examples=300)
+@given(diagrams())
+def test_an_analysis_is_left_out_only_where_it_would_find_nothing(diagram):
+    found = [*integrity.violations(diagram), *confidentiality.violations(diagram)]
+    assert list(map(str, certify(diagram).violations)) == list(map(str, found))
