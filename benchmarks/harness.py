@@ -44,10 +44,12 @@ class Comparison:
     def ratio(self):
         return max(map(truediv, _each(self.figures["operon"]), _each(self.figures[self.anchor])))
 
+    def shown(self, name):
+        return " / ".join(map(number, _each(self.figures[name])))
+
     @property
     def cells(self):
-        shown = {name: " / ".join(map(number, _each(v))) for name, v in self.figures.items()}
-        return ", ".join(f"{name} {text}" for name, text in shown.items())
+        return ", ".join(f"{name} {self.shown(name)}" for name in self.figures)
 
     def __str__(self):
         line = f"{self.workload} ({self.unit}): {self.cells}"
