@@ -175,7 +175,7 @@ class Budget(Ledger):
         self.weighs_tokens = usd is not None or tokens is not None
         self.spent = NOTHING
         """What has been settled, counting calls with no known price as free."""
-        self._taken = NOTHING  # That, and what is held.
+        self._held = NOTHING
 
     @property
     def limits(self) -> dict[str, Any]:
@@ -193,14 +193,15 @@ class Budget(Ledger):
         )
 
     def _take(self, worst: Usage) -> bool:
-        if fits := self.allows(taken := self._taken.plus(priced(worst))):
-            self._taken = taken
+        held = priced(worst) if self._held is NOTHING else self._held.plus(priced(worst))
+        if fits := self.allows(held.plus(self.spent)):
+            self._held = held
         return fits
 
     def _settle(self, held: Usage, actual: Usage) -> None:
-        others = self._taken.calls - held.calls != self.spent.calls
-        self.spent = self.spent.plus(actual := priced(actual))
-        self._taken = self._taken.plus(priced(held), -1).plus(actual) if others else self.spent
+        others = self._held.calls != held.calls
+        self._held = self._held.plus(priced(held), -1) if others else NOTHING
+        self.spent = self.spent.plus(priced(actual))
 
     def __repr__(self) -> str:
         return f"Budget({', '.join(f'{name}={limit}' for name, limit in self.limits.items())})"

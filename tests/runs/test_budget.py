@@ -145,3 +145,10 @@ def test_a_box_that_blocks_the_loop_does_not_wait_for_a_call_on_that_loop():
 def test_a_limit_is_a_number(limit):
     with pytest.raises(ValueError, match="0 or more"):
         Budget(usd=limit)
+
+
+def test_a_budget_goes_by_what_it_is_told_was_spent():
+    budget = Budget(calls=1)
+    for spent, status in [(1, "exhausted"), (0, "done"), (0, "done")]:
+        budget.spent = Usage(calls=spent)
+        assert run(step, 1, provider=costing(1, 0), budget=budget).status == status
