@@ -111,8 +111,9 @@ async def _ask(run: "Run", request: Request, provider: Provider) -> Turn:
     asking: Asking = step.body
     history, exchange = request.args[-2:] if asking.converses else ((), ())
     if not exchange or run.opening[0] is not request.frame.visit:
-        # The turns of one exchange share their loop, and so their variables.
-        run.opening = request.frame.visit, *asking.template.opening(request.args)
+        # The turns of one exchange share their loop, and so their variables. Text cannot change.
+        fixed = asking.converses and {str}.issuperset(map(type, request.args[:-2]))
+        run.opening = request.frame.visit if fixed else (), *asking.template.opening(request.args)
     _, asked, system = run.opening
     earlier = history.messages if type(history) is Conversation else tuple(history)
     messages = (*earlier, asked, *exchange)

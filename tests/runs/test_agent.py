@@ -212,3 +212,11 @@ def test_a_long_conversation_is_trimmed_visibly_in_whole_exchanges():
 def test_a_conversation_cannot_part_a_call_from_its_result():
     with pytest.raises(ValueError, match="no result"):
         Conversation([Message("user", "Hi"), Message("assistant", calls=(ToolCall("x", id="1"),))])
+
+
+def test_each_turn_shows_a_variable_as_it_then_is():
+    cart = []
+    add = lookup(lambda item: cart.append(item) or "added").named("add")
+    model = MockProvider([ToolCall(name="add", arguments={"item": "tea"}), "Done."])
+    run(agent("{{cart}}", tools=[add], max_turns=2), cart, provider=model)
+    assert [call.messages[0].text for call in model.calls] == ["[]", '["tea"]']
