@@ -179,7 +179,7 @@ def owns_loop() -> bool:
 
 
 def call_here(fn: Callable[..., T], *args: Any) -> T:
-    """Call a blocking function as a `Job` would, but on this thread, from its own loop.
+    """Call a blocking function on this thread, from its own loop.
 
     The loop stands still and is hidden meanwhile, so the function may start one of its own.
     """
@@ -188,7 +188,7 @@ def call_here(fn: Callable[..., T], *args: Any) -> T:
     asyncio._leave_task(loop, task)
     asyncio._set_running_loop(None)
     try:
-        return copy_context().run(fn, *args)
+        return fn(*args)
     finally:
         asyncio._set_running_loop(loop)
         asyncio._enter_task(loop, task)

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import copy_context
 from time import perf_counter
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, Unpack, overload
@@ -17,7 +18,7 @@ from operon_poly.labels import Capability, IntegrityLabel, capability_set
 from .budget import Usage
 from .errors import ToolTimeout
 from .retry import backoff, checked_seconds
-from .threads import Job, call_here
+from .threads import BLOCKED, Job, call_here
 
 if TYPE_CHECKING:
     from .interpreter import Run
@@ -155,8 +156,9 @@ async def _once(run: "Run", request: Request, args: list[Any]) -> Any:
     step: Tool = request.effect
     if step.asynchronous:
         return await step.call(*args)
-    if (alone := run.alone) and step.__dict__.get("_instant"):
-        value = call_here(_clocked, step, args)
+    # Where another thread waits for this run, its Ctrl-C comes through the loop, which must turn.
+    if (alone := run.alone) and step.__dict__.get("_instant") and not BLOCKED.get():
+        value = call_here(copy_context().run, _clocked, step, args)
     else:
         job = Job(_clocked, step, args)
         try:

@@ -194,7 +194,7 @@ def _add_notes(value: Any, data: Any) -> None:
         return
     elif "$" not in data:
         _add_notes(value.values(), list(data.values()))
-    elif type(value) is dict:
+    elif data["$"] == "dict":
         _add_notes(map(list, value.items()), data["v"])
     elif type(value) is tuple:
         _add_notes(value, data["v"])

@@ -80,6 +80,8 @@ def literal(
         return {"$": cls.__name__, "v": sorted(_items(value, *how), key=canonical)}
     if cls is bytes:
         return {"$": "bytes", "v": base64.b64encode(value).decode()}
+    if isinstance(value, dict) and hasattr(cls, "stands_for_dict"):
+        return literal(dict(value), other, tag, depth)
     if isinstance(value, Enum):
         return {"$": tag(cls), "v": literal(value.value, *how)}
     extra = getattr(value, "__pydantic_extra__", None) if hasattr(cls, "model_fields") else None

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from contextlib import suppress
 from copy import deepcopy
 from operator import is_
+from threading import RLock
 from typing import Any, NamedTuple
 
 from attrs import define
@@ -58,14 +59,15 @@ def _touching(method: Callable[..., Any], every: bool = False) -> Any:
     """A method of `dict`, after the key that it is given, or `every` key, has been touched."""
 
     def call(draft: "Draft", *args: Any) -> Any:
-        for key in dict.keys(draft) if every else args[:1]:
-            if not dict.__contains__(draft, key):
-                draft.touched.pop(key, None)  # New keys are written in the order of their making.
-            elif key not in draft.touched:
-                value = dict.__getitem__(draft, key)
-                dict.__setitem__(draft, key, value[:] if _is_log(key, value) else copied(value))
-            draft.touched[key] = None
-        return method(draft, *args)
+        with draft.lock:  # A step's threads must all get the same copy.
+            for key in dict.keys(draft) if every else args[:1]:
+                if not dict.__contains__(draft, key):
+                    draft.touched.pop(key, None)  # New keys are written in their order of making.
+                elif key not in draft.touched:
+                    value = dict.__getitem__(draft, key)
+                    dict.__setitem__(draft, key, value[:] if _is_log(key, value) else copied(value))
+                draft.touched[key] = None
+            return method(draft, *args)
 
     return call
 
@@ -73,9 +75,21 @@ def _touching(method: Callable[..., Any], every: bool = False) -> Any:
 class Draft(dict[Any, Any]):
     """A dict that starts as `base`, and copies a value when it is first touched."""
 
-    def __init__(self, base: Any = ()) -> None:
-        super().__init__(dict.items(base) if type(base) is Draft else base)
-        self.base, self.touched = base, dict[Any, None]()
+    stands_for_dict = True  # So `literal` spells it as one.
+    base: State
+    touched: dict[Any, None]
+    lock: RLock
+
+    def __new__(cls, *args: Any, **items: Any) -> Any:
+        return dict(*args, **items)  # For code that builds a `type(state)`, as `asdict` does.
+
+    @classmethod
+    def of(cls, base: State) -> "Draft":
+        """A draft with nothing touched."""
+        draft = dict.__new__(cls)
+        dict.update(draft, dict.items(base) if type(base) is Draft else base)
+        draft.base, draft.touched, draft.lock = base, {}, RLock()
+        return draft
 
     __getitem__, __setitem__ = _touching(dict.__getitem__), _touching(dict.__setitem__)
     __delitem__, pop = _touching(dict.__delitem__), _touching(dict.pop)
@@ -194,7 +208,7 @@ class Progress:
         """A copy with no results, as for one stage of a parallel group."""
         twin = object.__new__(Progress)
         vars(twin).update(vars(self), task=copied(self.task), results=[], order=None, reruns=0)
-        twin.state, twin.outputs = Draft(self.state), Draft(self.outputs)
+        twin.state, twin.outputs = Draft.of(self.state), Draft.of(self.outputs)
         return twin
 
     def join(self, *forks: "Progress") -> "Progress":

@@ -4,9 +4,12 @@ import json
 import sqlite3
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from contextvars import ContextVar
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -315,6 +318,8 @@ WAYS = [
     lambda state: state.popitem() and None,
     lambda state: state.clear() or state.update(a=[]),
     lambda state: json.dumps(state, sort_keys=True, default=str),
+    lambda state: type(state)(state, z=1)["a"].append(6),
+    lambda state: asdict(Counted(state)),
 ]
 
 
@@ -361,6 +366,49 @@ def test_a_value_that_no_stage_touches_is_not_copied_for_each(tmp_path, grouped)
         return Counted.copies - before
 
     assert copies(20) == copies(2) > 0
+
+
+@dataclass
+class Slow:
+    notes: list
+
+    def __deepcopy__(self, memo):
+        time.sleep(0.01)
+        return Slow(self.notes[:])
+
+
+def test_the_threads_of_a_stage_share_its_state(tmp_path):
+    def spread(task, state):
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: state["all"].notes.append(n), range(4)))
+
+    organism = skill_organism(stages=[handler("spread", spread)])
+    result = resumed(organism, tmp_path / "runs.db", {"all": Slow([])})
+    assert sorted(result.shared_state["all"].notes) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("key", ["a", 1])
+def test_a_stage_may_give_its_state_to_a_journalled_run(tmp_path, key):
+    inner = skill_organism(stages=[handler("read", lambda task, state: state[key])])
+    stage = handler(
+        "ask", lambda task, state: resumed(inner, tmp_path / "in.db", state).final_output
+    )
+    result = resumed(skill_organism(stages=[stage]), tmp_path / "runs.db", {key: [7]})
+    assert result.final_output == [7]
+
+
+def test_hooks_and_handlers_share_context_variables():
+    current = ContextVar("current")
+
+    class Scoping:
+        def on_stage_start(self, stage, state, outputs):
+            self.token = current.set(stage.name)
+
+        def on_stage_result(self, stage, result, state, outputs):
+            current.reset(self.token)
+
+    stages = [handler("only", lambda task: current.get())]
+    assert skill_organism(stages=stages, components=[Scoping()]).run("t").final_output == "only"
 
 
 def test_a_list_that_every_stage_adds_to_is_journalled_once(tmp_path):

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextvars
+import signal
 import threading
+import time
+from contextlib import closing
 
 import pytest
 
@@ -96,3 +99,25 @@ def test_an_interrupt_without_a_thread_leaves_the_outcome_in_doubt(tmp_path):
         run(steps, 0, **kept)
     [doubt] = run(steps, 0, **kept).pending
     assert doubt.kind == "unknown" and here == [False, True]
+
+
+def test_an_interrupt_in_a_notebook_stops_the_run_before_its_next_tool():
+    paid, main = [], threading.get_ident()
+
+    @tool(**OPEN)
+    def look(n: int) -> int:
+        if n:
+            time.sleep(0.05)
+            signal.pthread_kill(main, signal.SIGINT)
+            time.sleep(0.5)
+        return n
+
+    async def cell():
+        steps = look >> tool(lambda n: paid.append(n), **OPEN)
+        run(steps, 0)
+        with pytest.raises(KeyboardInterrupt):
+            run(steps, 1)
+
+    with closing(asyncio.new_event_loop()) as notebook:
+        notebook.run_until_complete(cell())
+    assert paid == [0]
