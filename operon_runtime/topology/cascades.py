@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any, NoReturn, Self, Unpack
+from types import CoroutineType
+from typing import Any, Self, Unpack
 
 from attrs import evolve, field, frozen
 
@@ -25,7 +26,18 @@ from operon_runtime import running
 from operon_runtime.organelles.handle import Handle
 from operon_runtime.state.values import number
 
-from .parts import Member, Part, Topology, asked, fitted, glue, member, request_port, threaded
+from .parts import (
+    Member,
+    Part,
+    Topology,
+    arity,
+    asked,
+    fitted,
+    glue,
+    member,
+    request_port,
+    threaded,
+)
 from .verdicts import ActionProtein, read_verdict, stated
 
 
@@ -60,7 +72,7 @@ class CascadeStage:
     required: bool = field(default=True, kw_only=True)
 
 
-Stages = dict[str, CascadeStage]
+Stages = tuple[CascadeStage, ...]
 
 
 @frozen(slots=False)
@@ -103,23 +115,25 @@ def _predicate(answer: Any, name: str) -> ActionProtein:
     return stated(answer, name) or read_verdict(bool(answer), name)
 
 
-def _recovering(
-    step: Diagram, on_error: Callable[[Exception], Any], final: Any = (Blocked, Fatal)
-) -> Diagram:
+def _with_body(step: Box, body: Callable[..., Any]) -> Box:
+    twin = evolve(step, fn=body)
+    vars(twin).update(call=body, where=step.where)
+    return twin
+
+
+def _recovering(step: Diagram, on_error: Callable[[Exception], Any]) -> Diagram:
     """A pure function's exception reaches `on_error`. Of other steps', a journal has the text."""
     if type(step) is Box and not step.asynchronous:
 
         def recover(*values: Any) -> Any:
             try:
                 return step.call(*values)
-            except final:
+            except (Blocked, Fatal):
                 raise
             except Exception as error:
                 return on_error(error)
 
-        recovering = evolve(step, fn=recover)
-        vars(recovering).update(call=recover, where=step.where)
-        return recovering
+        return _with_body(step, recover)
 
     def replace(result: Result) -> Any:
         if result.status == "blocked":
@@ -129,8 +143,21 @@ def _recovering(
     return attempt(step) >> glue("on_error", replace)
 
 
-def _refuse(error: Exception) -> NoReturn:
-    raise Blocked(describe(error) or "refused") from error
+def _judging(check: Box) -> Box:
+    """A pure checkpoint that blocks however it fails."""
+
+    def judge(*values: Any) -> Any:
+        try:
+            if type(answer := check.call(*values)) is CoroutineType:
+                answer.close()
+                raise TypeError("the checkpoint gave a coroutine; define it with async def")
+        except Fatal:
+            raise
+        except Exception as error:
+            raise Blocked(describe(error) or "refused") from error
+        return answer
+
+    return _with_body(check, judge)
 
 
 def _enforced(output: Any, answer: Any) -> Any:
@@ -152,8 +179,8 @@ def _work(stage: CascadeStage, parallel: bool) -> Diagram:
     if stage.checkpoint is None:
         return step
     check, output = as_diagram(stage.checkpoint), (Port("output", packed(step.outputs)),)
-    if type(check) is Box and not check.asynchronous and check.inputs:
-        judge = fitted(_recovering(check, _refuse, Fatal), output)
+    if type(check) is Box and not check.asynchronous and arity(check) == 1:
+        judge = fitted(_judging(check), output)
     else:  # A function is a predicate. What a model or a tool says must be a verdict.
         read = _predicate if type(check) is Box else read_verdict
         judge = asked(Member("checkpoint", check), output, read)
@@ -253,8 +280,9 @@ class Cascade(Handle[Stages], Topology[CascadeResult]):
         *,
         silent: bool = False,
     ) -> None:
-        super().__init__({}, silent=silent)
+        super().__init__((), silent=silent)
         self.name = name
+        self._seen = set[str]()  # Every name so far, so that a new one needs no search.
         self._build = partial(
             cascade,
             halt_on_failure=halt_on_failure,
@@ -274,22 +302,26 @@ class Cascade(Handle[Stages], Topology[CascadeResult]):
             raise WiringError(f"A stage is a CascadeStage(name, processor), not {stage!r:.80}")
 
         def insert(stages: Stages, now: float) -> tuple[Stages, Self]:
-            if stage.name in stages:
+            if stage.name in self._seen and any(known.name == stage.name for known in stages):
                 raise WiringError(f"{self.name} already has a stage named {stage.name}.")
-            if index >= len(stages):
-                return stages | {stage.name: stage}, self
-            return dict([*stages.items()][:index]) | {stage.name: stage} | stages, self
+            self._seen.add(stage.name)
+            return stages[:index] + (stage, *stages[index:]), self  # noqa: RUF005
 
         return self._apply(insert)
 
     def remove_stage(self, name: str) -> bool:
         """Remove a stage. False if there is none of that name."""
-        return self._apply(lambda was, _: ({k: was[k] for k in was if k != name}, name in was))
+
+        def remove(stages: Stages, now: float) -> tuple[Stages, bool]:
+            kept = tuple([stage for stage in stages if stage.name != name])
+            return kept, len(kept) < len(stages)
+
+        return self._apply(remove)
 
     def _today(self, parallel: bool) -> Diagram[CascadeResult]:
         stages, built = self.state, self._built.get(parallel)
         if built is None or built[0] is not stages:
-            built = self._built[parallel] = stages, self._build(stages.values(), parallel=parallel)
+            built = self._built[parallel] = stages, self._build(stages, parallel=parallel)
         return built[1]
 
     @property

@@ -1,6 +1,7 @@
 import pytest
 
 from operon_poly import Blocked, IntegrityLabel, WiringError, diagram
+from operon_poly.coalgebra import invariant
 from operon_runtime import MockProvider, ask, tool
 from operon_runtime.topology import Cascade, CascadeStage, Oscillator
 
@@ -44,3 +45,28 @@ def test_a_checkpoint_that_raises_blocks_even_an_optional_stage(error, reason):
     stage = CascadeStage("a", str, checkpoint=check, on_error=str, required=False)
     result = Cascade().add_stage(stage).run(1)
     assert (result.blocked_at, result.stage_results[0].error) == ("a", reason)
+
+
+def test_a_checkpoint_that_is_never_awaited_blocks_even_an_optional_stage():
+    async def check(value):
+        return True
+
+    stage = CascadeStage("a", str, checkpoint=lambda value: check(value), required=False)
+    result = Cascade().add_stage(stage).run(1)
+    assert (result.success, result.blocked_at) == (False, "a")
+    assert "async def" in result.stage_results[0].error
+
+
+def test_a_checkpoint_gets_the_whole_output():
+    def pair(value) -> tuple[int, int]:
+        return value, value
+
+    with pytest.raises(WiringError, match="given only the output"):
+        Cascade().add_stage(CascadeStage("a", pair, checkpoint=lambda a, b: True)).run(1)
+
+
+def test_a_cascades_state_is_its_stages_and_can_be_searched():
+    line = Cascade().add_stage(stage := CascadeStage("a", str))
+    assert line.state == (stage,)
+    assert invariant(line.as_coalgebra([(0, "remove_stage", "a")]), lambda at: len(at.state) < 2)
+    assert line.remove_stage("a") and line.add_stage(stage).state == (stage,)
