@@ -10,7 +10,7 @@ import hashlib
 import struct
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from operator import attrgetter
 from typing import Unpack
@@ -78,10 +78,19 @@ class Repertoire:
         return Matcher(list(added), older)
 
     def matches(self, text: str) -> tuple[ThreatSignature, ...]:
-        """Every signature that occurs in `text`, the built-in ones first."""
+        """Every signature that occurs in `text`: built-in, then phrases, then expressions."""
         views = readings(text)
         own = self._matcher.search(text, views) if self.given or self.learned else ()
-        return (*innate_matches(views[-1]), *sorted(own, key=repr))
+        return (*innate_matches(views[-1]), *(self._in_order(own) if len(own) > 1 else own))
+
+    def _in_order(self, found: Collection[ThreatSignature]) -> list[ThreatSignature]:
+        """The given ones as they were given, before the learned ones by pattern."""
+        rank, last = self._ranks.get, len(self.given)
+        return sorted(found, key=lambda s: (bool(s.is_regex), rank(s, last), s.pattern))
+
+    @cached_property
+    def _ranks(self) -> dict[ThreatSignature, int]:
+        return {signature: n for n, signature in enumerate(dict.fromkeys(self.given))}
 
 
 @attrs.frozen

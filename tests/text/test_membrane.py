@@ -251,3 +251,13 @@ def test_learning_between_filters_is_learning_all_at_once(changes):
             assert {*membrane.filter(text).matched_signatures} == {*membrane.export_antibodies()}
     at_once = Membrane(membrane.export_antibodies())
     assert membrane.filter(text) == at_once.filter(text)
+
+
+def test_the_first_given_of_equal_matches_is_the_reason():
+    given = [("ap+le", True), ("zebra", False), ("mango", False)]
+    membrane = Membrane([ThreatSignature(p, ThreatLevel.DANGEROUS, p, regex) for p, regex in given])
+    for pattern in ("kiwi", "fig"):
+        membrane.learn_threat(pattern)
+        result = membrane.filter("apple kiwi fig mango zebra")
+    found = [signature.pattern for signature in result.matched_signatures]
+    assert (found, result.reason) == (["zebra", "mango", "fig", "kiwi", "ap+le"], "zebra")
