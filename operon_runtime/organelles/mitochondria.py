@@ -211,6 +211,7 @@ class Mitochondria(Handle[Matrix]):
         """
         held = held_form(tool)
         self._apply(Matrix.holding, held.name, held)
+        self._made.pop(held.name, None)  # An equal tool's schema may have been edited in place.
 
     def register_function(
         self,

@@ -15,7 +15,6 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
-from copy import deepcopy
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -298,7 +297,7 @@ class Nucleus(Handle[Trail]):
             raise TypeError("A Nucleus has one provider. Name it in Nucleus(provider=...).")
         config = config or _DEFAULT
         inputs = [prompt, config.system_prompt] if config.system_prompt else [prompt]
-        settings = deepcopy(dict(config.settings)) if config.settings else {}
+        settings = dict(config.settings or ())
         if config.temperature is not None:
             settings["temperature"] = config.temperature
         options: Any = {
@@ -309,11 +308,13 @@ class Nucleus(Handle[Trail]):
             "system": "{{system}}" if config.system_prompt else None,
             "settings": settings or None,
         }
-        key = self, options, self.provider, self.base_energy_cost if cost is None else cost, loop
+        inner, cost = self.provider, self.base_energy_cost if cost is None else cost
+        spelling = config is _DEFAULT or repr(options)  # It tells 1 from True, and shows edits.
+        key = self, spelling, options, inner, inner.name, inner.model, cost, loop
         for known, step, provider in tuple(self._steps):
             if known == key:
                 return step, provider, inputs
-        provider = _Audited(self, self.provider, cost)
+        provider = _Audited(self, inner, cost)
         options = {**options, "name": "transcribe", "model": provider}
         if isinstance(options["returns"], Mapping):
             if options["returns"] != {"type": "json_object"}:
@@ -361,7 +362,7 @@ class Nucleus(Handle[Trail]):
 
     def step(self, method: str, /, *ports: str, **fixed: Any) -> Memory:
         """See `Handle.step`. A method that asks the model cannot be one."""
-        if method != "clear_log" and hasattr(self, method) and self._writes(method):
+        if method != "clear_log" and callable(getattr(self, method, None)) and self._writes(method):
             raise WiringError(_HIDDEN)
         return super().step(method, *ports, **fixed)
 

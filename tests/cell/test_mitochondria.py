@@ -226,3 +226,12 @@ def test_what_is_kept_of_a_tool_follows_it_and_is_not_shared():
     assert mito.tool("turn").timeout == 2
     mito.register_function("turn", lambda text: text.upper())
     assert mito.execute_tool_call(call).output == mito.metabolize("turn('ab')").atp.value == "AB"
+
+
+def test_a_tool_that_is_registered_again_shows_its_edited_schema():
+    mito, schema = Mitochondria(), {"type": "object", "properties": {"text": {"enum": []}}}
+    for word in ("ab", "cd"):
+        schema["properties"]["text"]["enum"].append(word)
+        mito.register_function("turn", reverse, parameters_schema=schema)
+        assert mito.export_tool_schemas()[0].parameters_schema == schema
+        assert mito.execute_tool_call(ToolCall("turn", {"text": word})).output == word[::-1]

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 
 import pytest
 from pydantic import BaseModel
@@ -239,11 +240,12 @@ def test_each_call_follows_the_settings_and_tools_of_its_moment():
     nucleus, mito, settings = Nucleus(model), Mitochondria(), {"stop": ["a"]}
     config = ProviderConfig(settings=settings)
     nucleus.transcribe("x", config)
+    assert model.calls[0].settings["stop"] == ["a"]
     settings["stop"].append("b")
     nucleus.transcribe("x", config, energy_cost=1)
     nucleus.base_energy_cost = 100
     nucleus.transcribe("x", config)
-    assert [call.settings["stop"] for call in model.calls] == [["a"], ["a", "b"], ["a", "b"]]
+    assert [call.settings["stop"] for call in model.calls[1:]] == [["a", "b"], ["a", "b"]]
     assert nucleus.get_total_energy_consumed() == 111
     for name in ("one", "two"):
         mito.register_function(name, lambda: 1)
@@ -266,3 +268,25 @@ def test_calls_at_once_each_get_their_own_raw_response():
 
     responses = asyncio.run(main(Nucleus(MockProvider(echo))))
     assert [response.raw_response.message.text for response in responses] == list("01234")
+
+
+def test_settings_reach_the_provider_as_they_were_given():
+    nucleus, stops = Nucleus(model := MockProvider(lambda text: "ok")), ["a"]
+
+    def sent(value):
+        nucleus.transcribe("x", ProviderConfig(settings={"option": value}))
+        return model.calls[-1].settings["option"]
+
+    assert [type(sent(value)) for value in (1, True, 1.0)] == [int, bool, float]
+    assert sent(lock := threading.Lock()) is lock
+    sent(stops)
+    stops.append("b")
+    assert sent(["a"]) == ["a"]
+
+
+def test_the_log_names_the_provider_as_it_is_now():
+    nucleus = Nucleus(model := MockProvider(lambda text: "ok"))
+    nucleus.transcribe("x")
+    model.name = "renamed"
+    nucleus.transcribe("x")
+    assert [entry.provider for entry in nucleus.transcription_log] == ["mock", "renamed"]
