@@ -64,6 +64,9 @@ class History(Log[T]):
         del found[: -min(limit, HISTORY_LIMIT) if limit > 0 else None]
         return found
 
+    def __getitem__(self, index: int) -> T:
+        return self.latest()[index]
+
     def __iter__(self) -> Iterator[T]:
         return iter(self.latest())
 
@@ -199,7 +202,7 @@ class Handle(Generic[S]):
 
         calls: Any = inputs if callable(inputs) else tuple(inputs)
         for method in () if callable(calls) else {call[1] for call in calls}:
-            _method(type(self), method)
+            _check_method(type(self), method)
 
         def update(moment: Moment, call: tuple[Any, ...]) -> Moment:
             now, method, *arguments = call
@@ -238,8 +241,7 @@ class Handle(Generic[S]):
         )
 
 
-def _method(kind: type, name: str) -> Callable[..., Any]:
-    """A public method, bound to a blank instance."""
+def _check_method(kind: type, name: str) -> None:
     public = [
         n
         for n in dir(kind)
@@ -247,8 +249,6 @@ def _method(kind: type, name: str) -> Callable[..., Any]:
     ]
     if name not in public:
         raise WiringError(f"{kind.__name__} has no method {name!r}. It has: {', '.join(public)}")
-    found: Callable[..., Any] = getattr(object.__new__(kind), name)
-    return found
 
 
 @lru_cache(maxsize=1024)
@@ -261,7 +261,9 @@ def _ports(
     from operon_poly.diagram.ports import REQUIRED, signature
     from operon_poly.diagram.typecheck import within
 
-    bound, name = _method(kind, method), f"{kind.__name__}.{method}"
+    _check_method(kind, method)
+    found, name = inspect.getattr_static(kind, method), f"{kind.__name__}.{method}"
+    bound = found.__get__(kind, kind) if hasattr(found, "__get__") else found  # Any `self` will do.
     declared, outputs = signature(bound)
     required = [p.name for p in declared if p.default is REQUIRED and p.name not in fixed]
     names = dict.fromkeys([*required, *ports])

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Unpack
 
 from attrs import field, frozen, validators
-from rpds import HashTrieMap, Queue
+from rpds import HashTrieMap
 
 from operon_poly.errors import OperonError
 from operon_poly.labels import Capability, IntegrityLabel, capability_set
 
+from ..state.ordered import Log
 from ..state.values import tag_set
 from .handle import Handle, Options, reads
 
@@ -78,7 +79,7 @@ class Pool(NamedTuple):
     """The state of a `PlasmidRegistry`."""
 
     named: "HashTrieMap[str, Plasmid]" = HashTrieMap()
-    order: "Queue[Plasmid]" = Queue()
+    order: Log[Plasmid] = Log()
 
     def found(self, name: str) -> Plasmid:
         if name not in self.named:
@@ -88,11 +89,11 @@ class Pool(NamedTuple):
     def registered(self, now: float, new: Plasmid) -> tuple["Pool", None]:
         if new.name in self.named:
             raise PlasmidError(f"A plasmid named {new.name!r} is already registered.")
-        return Pool(self.named.insert(new.name, new), self.order.enqueue(new)), None
+        return Pool(self.named.insert(new.name, new), self.order.add(new)), None
 
     def unregistered(self, now: float, name: str) -> tuple["Pool", None]:
         gone = self.found(name)
-        return Pool(self.named.remove(name), Queue([p for p in self.order if p is not gone])), None
+        return Pool(self.named.remove(name), Log.of([p for p in self.order if p is not gone])), None
 
 
 class PlasmidRegistry(Handle[Pool]):

@@ -9,9 +9,9 @@ from enum import Enum
 from typing import Any, NamedTuple, Unpack
 
 from attrs import evolve, field, frozen, validators
-from rpds import Queue
 
 from ..organelles.handle import Handle, Options, make
+from ..state.ordered import Log
 
 
 class Degron(Enum):
@@ -59,7 +59,7 @@ class Load(NamedTuple):
     """The state of a `Proteasome`: this cycle's inspections, and what waits for review."""
 
     inspected: int = 0
-    queue: "Queue[Inspected]" = Queue()
+    queue: Log[Inspected] = Log()
 
 
 MAX_QUEUE = 10_000
@@ -69,7 +69,7 @@ MAX_QUEUE = 10_000
 def _queued(load: Load, now: float, item: Inspected) -> tuple[Load, QualityResult]:
     if len(load.queue) >= MAX_QUEUE:
         return load, QualityResult.BLOCKED
-    return make(Load, (load.inspected, load.queue.enqueue(item))), QualityResult.QUEUED_REVIEW
+    return make(Load, (load.inspected, load.queue.add(item))), QualityResult.QUEUED_REVIEW
 
 
 class Proteasome(Handle[Load]):
