@@ -123,9 +123,11 @@ def unsettled(memory: BiTemporalMemory, since: float) -> list[Row]:
 
 def changed_facts(held: list[Row], then: float, now: float) -> tuple[BiTemporalFact, ...]:
     """The facts that were learnt between two times, then those withdrawn with no successor."""
-    added = [row.fact for row in held if then < row.recorded_from <= now < row.recorded_to]
+    early, late = sorted((then, now))
+    added = [row.fact for row in held if early < row.recorded_from <= late < row.recorded_to]
+    gone = [row.fact for row in held if row.recorded_from <= early < row.recorded_to <= late]
+    added, gone = (added, gone) if then <= now else (gone, added)
     replaced = {fact.supersedes for fact in added}
-    gone = [row.fact for row in held if row.recorded_from <= then < row.recorded_to <= now]
     return tuple(_copies(added + [fact for fact in gone if fact.fact_id not in replaced]))
 
 
@@ -146,8 +148,8 @@ def counterfactual_replay(
     `changes` saves looking for the changed facts, where they are known.
     """
     then, now = run_time or record.recorded_at, now or present(bitemporal)
-    start, journal = _seconds(then), journal or record.journal
-    changes = changes or changed_facts(unsettled(bitemporal, start), start, _seconds(now))
+    times, journal = (_seconds(then), _seconds(now)), journal or record.journal
+    changes = changes or changed_facts(unsettled(bitemporal, min(times)), *times)
     if journal is None or record.run_id is None:
         names = tuple(dict.fromkeys(_by_names(record, changes)))
         why = f"The run has no journal. {len(changes)} changed fact(s) name {len(names)} stage(s)."

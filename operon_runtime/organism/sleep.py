@@ -82,7 +82,7 @@ class SleepConsolidation:
         records = self.pattern_library.run_records()[-MAX_REPLAYS:]
         if (memory := self.bitemporal_memory) is not None and records:
             now, times = present(memory), [one.recorded_at.timestamp() for one in records]
-            held, end = unsettled(memory, min(times)), now.timestamp()
+            held = unsettled(memory, min(end := now.timestamp(), *times))
             for one, then in zip(records, times, strict=True):
                 try:  # A journal is opened only if there is something to replay it with.
                     if changes := changed_facts(held, then, end):

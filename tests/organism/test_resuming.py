@@ -169,6 +169,8 @@ def test_a_run_with_no_journal_is_matched_by_names():
         evolve(record("t", recorded_at=earlier), fingerprint=shape), memory
     )
     assert (result.method, result.affected_stages) == ("names", ("analyst",))
+    back = counterfactual_replay(record("t"), memory, now=earlier)
+    assert [fact.value for fact in back.corrections_found] == ["stale"]
 
 
 def resumed(organism, path, state=None):
