@@ -14,6 +14,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from operon_poly.diagram.typecheck import bare, members, type_name
+from operon_poly.errors import OperonError
 
 from ..values import adapter, as_json, validation_message
 
@@ -29,12 +30,16 @@ _MARKS = {
 _STATE_MARK = 'State the decimal mark: --decimal "," or "." (decimal= in Python).'
 
 
+class Unwritable(OperonError, ValueError):
+    """A value is too deep or too long for JSON."""
+
+
 def json_data(value: Any) -> Any:
     """Any value as data that every JSON reader takes, so with NaN and infinities as text."""
     try:
         return json.loads(as_json(value), parse_constant=str)
-    except (ValueError, RecursionError) as error:  # One such value must not cost all the others.
-        return f"(cannot be written: {error})"
+    except (ValueError, RecursionError) as error:
+        raise Unwritable(f"A value cannot be written as JSON: {error}") from None
 
 
 def json_value(text: str, nan_is_null: bool = False) -> Any:

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 from attrs import frozen
 
 from ..budget import Usage
-from .cells import json_data
+from .cells import Unwritable, json_data
 from .tables import BatchError, Table
 
 
@@ -63,15 +63,22 @@ class BatchResult:
         return f"Batch {self.name}: {len(self):,} row(s){counts}{earlier} ({self.usage})"
 
 
+def _data(value: Any) -> Any:
+    try:
+        return json_data(value)
+    except Unwritable as error:  # One such value must not cost all the others.
+        return f"({error})"
+
+
 def _cells(row: RowResult) -> Any:
-    if isinstance(cells := json_data(row.cells), dict):
+    if isinstance(cells := _data(row.cells), dict):
         return cells
-    return {str(column): json_data(cell) for column, cell in row.cells.items()}
+    return {str(column): _data(cell) for column, cell in row.cells.items()}
 
 
 def json_line(row: RowResult) -> str:
     """A row's result as one line of ASCII."""
-    plain = {"cells": _cells(row), "value": json_data(row.value), "usage": row.usage._asdict()}
+    plain = {"cells": _cells(row), "value": _data(row.value), "usage": row.usage._asdict()}
     return json.dumps(row._asdict() | plain)
 
 
@@ -84,6 +91,16 @@ def _cell(value: Any) -> Any:
     return f"'{text}" if formula else text
 
 
+def _field(kind: type, data: Any, name: str) -> Any:
+    """One field from a record's JSON, where a named tuple is a list and a model uses aliases."""
+    if isinstance(data, list) and name in (names := getattr(kind, "_fields", ())):
+        return data[names.index(name)]
+    if not isinstance(data, dict) or getattr(kind, "__pydantic_root_model__", False):
+        return data
+    declared = getattr(kind, "__pydantic_fields__", {}).get(name)
+    return data.get((declared and declared.serialization_alias) or name)
+
+
 def _csv(file: IO[str], table: Table, parts: Sequence[str], tabs: bool) -> Callable[..., Any]:
     delimiter = "\t" if tabs else ";" if table.delimiter == ";" else ","
     writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
@@ -94,8 +111,8 @@ def _csv(file: IO[str], table: Table, parts: Sequence[str], tabs: bool) -> Calla
 
     def write(row: RowResult) -> None:
         given = [row.cells.get(column) for column in table.columns] or [_cells(row)]
-        value = json_data(row.value)
-        results = [value.get(part) if isinstance(value, dict) else None for part in parts]
+        value = _data(row.value)
+        results = [_field(type(row.value), value, part) for part in parts]
         cells = [*given, row.status, *(results or [value]), row.error, row.run_id]
         writer.writerow(map(_cell, cells))
 

@@ -3,12 +3,12 @@ import json
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from operon_runtime import BatchError, run_batch
 from operon_runtime.batch.cells import Notation
@@ -195,3 +195,44 @@ def test_a_result_that_is_no_number_is_written_as_valid_json(tmp_path):
     run_batch(lambda text: float(text), ["nan", "-inf"], output=tmp_path / "out.jsonl")
     lines = (tmp_path / "out.jsonl").read_text().splitlines()
     assert [json.loads(line)["value"] for line in lines] == ["NaN", "-Infinity"]
+
+
+def test_a_record_that_cannot_be_written_leaves_no_blank_cells(tmp_path):
+    class Powers(BaseModel):
+        found: list
+
+    def powers(n: int) -> Powers:
+        (found := []).append(found if n else 1)
+        return Powers.model_construct(found=found)
+
+    run_batch(powers, [0, 1], output=tmp_path / "out.csv")
+    with open(tmp_path / "out.csv", encoding="utf-8-sig") as written:
+        small, endless = (row["result.found"] for row in csv.DictReader(written))
+    assert small == "[1]" and "cannot be written" in endless
+
+
+class Span(NamedTuple):
+    low: int
+    high: int
+
+
+class Renamed(BaseModel):
+    order_id: str = Field(alias="orderId")
+    token: str = Field("hidden", exclude=True)
+
+
+@pytest.mark.parametrize(
+    ("record", "cells"),
+    [
+        (Span(1, 2), {"result.low": "1", "result.high": "2"}),
+        (Renamed(orderId="K"), {"result.order_id": "K", "result.token": ""}),
+        (RootModel[dict]({"a": 1}), {"result.root": '{"a": 1}'}),
+    ],
+)
+def test_every_kind_of_record_fills_its_columns(record, cells, tmp_path):
+    def made(n: int) -> type(record):
+        return record
+
+    run_batch(made, [0], output=tmp_path / "out.csv")
+    with open(tmp_path / "out.csv", encoding="utf-8-sig") as written:
+        assert cells.items() <= next(csv.DictReader(written)).items()

@@ -96,3 +96,13 @@ def test_a_file_is_read_up_to_its_limit(tmp_path):
     os.truncate(path, MAX_BYTES + 1)
     with pytest.raises(UsageError, match="268,435,456 bytes"):
         read_bytes(str(path))
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_result_that_cannot_be_printed_is_no_success(shop, options):
+    (shop / "power.py").write_text(
+        "from operon_poly import box\n\n@box\ndef power(n: int) -> list:\n    return [10**n]\n"
+    )
+    done = operon(shop, "run", "power.py:power", "5000", *options)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot be written" in done.stderr and "Traceback" not in done.stderr
