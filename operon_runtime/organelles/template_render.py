@@ -133,7 +133,7 @@ class Rendering:
                 elif kind is If:
                     value = find(node, loop)
                     branch = node.body if value is not _MISSING and value else node.otherwise
-                    self._spend(len(branch))
+                    self._spend(len(branch) * (depth or 1))
                     self._emit(branch, (loop,), depth + 1)
                 elif kind is Each:
                     self._each(node, loop, depth + 1)
@@ -198,7 +198,8 @@ class Rendering:
         elif value is not None:
             subject = ".".join((node.name, *node.path))
             self._warn(f"#each {subject} needs a collection and got {type(value).__name__}")
-        self._spend(len(items) * (len(node.body) or 1) or len(node.otherwise))
+        # A name is looked for in every loop around it, so a deep tag counts for more.
+        self._spend(depth * (len(items) * (len(node.body) or 1) or len(node.otherwise)))
         if items:
             passes = zip(items, count(), repeat(len(items) - 1), repeat(loop))
             self._emit(node.body, passes, depth)
@@ -215,7 +216,7 @@ class Rendering:
             self._warn(f"Unknown template: {name}")
             self.out.append(f"[Unknown template: {name}]")
             return
-        self._spend(len(nodes) + 10)  # An include takes about as long as ten tags.
+        self._spend(len(nodes) * depth + 10)  # An include takes about as long as ten tags.
         self.trail.append(name)
         self._emit(nodes, (loop,), depth)
         self.trail.pop()

@@ -69,3 +69,14 @@ def test_the_steps_in_loops(monkeypatch):
     assert template.render({"a": [0] * 1000}) == "x" * 1000
     with pytest.raises(ValueError, match="1,000 steps"):
         template.render({"a": [0] * 1001})
+
+
+def test_a_tag_counts_once_for_each_loop_that_its_name_is_looked_for_in(monkeypatch):
+    monkeypatch.setattr("operon_runtime.organelles.template_render.MAX_STEPS", 1000)
+
+    def nested(loops):
+        return mRNA("{{#each a}}" * loops + "{{b}}" + "{{/each}}" * loops)
+
+    assert nested(44).render({"a": [0], "b": "x"}) == "x"
+    with pytest.raises(ValueError, match="1,000 steps"):
+        nested(45).render({"a": [0], "b": "x"})
