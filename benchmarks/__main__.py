@@ -4,12 +4,25 @@
 """
 
 import importlib
+import os
 import pkgutil
+import subprocess
 import sys
 
 from . import __path__ as folder
 from . import _report
 from .harness import ROWS
+
+
+def measure(name):
+    print(f"\n== {name}")
+    found = []
+    for comparison in ROWS[name]():
+        print(comparison, flush=True)
+        found.append(comparison)
+    if found and "--save" in sys.argv:
+        _report.save(name, found)
+
 
 if __name__ == "__main__":
     for module in pkgutil.iter_modules(folder):
@@ -18,12 +31,11 @@ if __name__ == "__main__":
     chosen = [word for word in sys.argv[1:] if word != "--save"]
     if unknown := set(chosen) - set(ROWS):
         sys.exit(f"No row named {', '.join(sorted(unknown))}. The rows: {', '.join(ROWS)}")
-    print(*_report.setting().values(), sep="\n")
-    for name in chosen or ROWS:
-        print(f"\n== {name}")
-        found = []
-        for comparison in ROWS[name]():
-            print(comparison, flush=True)
-            found.append(comparison)
-        if found and "--save" in sys.argv:
-            _report.save(name, found)
+    if os.environ.get("OPERON_BENCH_ROW"):
+        measure(*chosen)
+    else:  # A process for each row, so that none inherits another's heap or peak memory.
+        print(*_report.setting().values(), sep="\n", flush=True)
+        os.environ["OPERON_BENCH_ROW"] = "1"
+        command = [sys.executable, "-m", __package__, *["--save"] * ("--save" in sys.argv)]
+        failed = [name for name in chosen or ROWS if subprocess.run([*command, name]).returncode]
+        sys.exit(f"These rows failed: {', '.join(failed)}" if failed else 0)
