@@ -205,7 +205,7 @@ def agent_turn():
         "langgraph": _langgraph_agent(add),
         "pydantic-ai": _pydantic_agent(add),
     }
-    figures = best(contenders, "10".__eq__, scale=1e6 / 11, calls=20, batches=7)
+    figures = best(contenders, "10".__eq__, scale=1e6 / 11, calls=100)
     yield Comparison("ten tool calls and an answer", "µs a turn", figures, "langgraph", 0.05)
 
 

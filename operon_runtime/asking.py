@@ -233,8 +233,8 @@ def _messages(progress: _Progress) -> tuple[Message, ...]:
 
 
 def _extend(progress: _Progress, turn: Turn, results: Sequence[ToolResult] = ()) -> _Progress:
-    answers = (Message("tool", results=tuple(results)),) if results else ()
-    return _Progress((*progress.messages, turn.message, *answers), progress.turns + 1, turn.value)
+    new = (turn.message, Message("tool", "", (), tuple(results))) if results else (turn.message,)
+    return _Progress(progress.messages + new, progress.turns + 1, turn.value)
 
 
 def _answered(progress: _Progress) -> bool:

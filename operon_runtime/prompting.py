@@ -54,20 +54,21 @@ class Template:
     def render(self, args: Sequence[Any]) -> tuple[str, str | None, tuple[Attachment, ...]]:
         """The prompt, the system prompt, and the attachments that the text refers to by number."""
         attachments: list[Attachment] = []
-
-        def mention(attachment: Attachment) -> str:
-            attachments.append(attachment)
-            return f"[attachment {len(attachments)}]"
-
         variables = {}
         for port, value in zip(self.ports, args, strict=False):
-            if type(value) is str:
-                pass
-            elif isinstance(value, Attachment):
-                value = mention(value)
-            elif isinstance(value, list | tuple) and any(isinstance(v, Attachment) for v in value):
-                value = [mention(v) if isinstance(v, Attachment) else v for v in value]
+            if type(value) is not str:
+                value = _mentioned(value, attachments)
             if value is not port.default:
                 variables[port.name] = value
         system = self.parts[1].render(variables) if len(self.parts) > 1 else None
         return self.parts[0].render(variables), system, tuple(attachments)
+
+
+def _mentioned(value: Any, attachments: list[Attachment]) -> Any:
+    """The value with a number for an attachment, alone or in a list, which joins `attachments`."""
+    if isinstance(value, Attachment):
+        attachments.append(value)
+        return f"[attachment {len(attachments)}]"
+    if isinstance(value, (list, tuple)) and any(isinstance(v, Attachment) for v in value):
+        return [_mentioned(v, attachments) if isinstance(v, Attachment) else v for v in value]
+    return value

@@ -18,7 +18,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypedDict, TypeVar, TypeVarTuple
 
 from operon_poly.errors import WiringError
@@ -39,6 +39,7 @@ Clock = Callable[[], float]
 HISTORY_LIMIT = 1000
 make = tuple.__new__
 """`make(Kind, fields)` builds a named tuple in half the time, for the steps taken most often."""
+_logger = cache(logging.getLogger)  # It takes a lock.
 
 
 class History(Log[T]):
@@ -158,11 +159,11 @@ class Handle(Generic[S]):
             try:
                 callback(*args)
             except Exception:
-                logging.getLogger(type(self).__module__).exception("A callback raised")
+                _logger(self.__module__).exception("A callback raised")
 
     def _log(self, message: str, *args: object, level: int = logging.INFO) -> None:
-        if self._live and not self.silent:
-            logging.getLogger(type(self).__module__).log(level, message, *args)
+        if self._live and not self.silent and (log := _logger(self.__module__)).isEnabledFor(level):
+            log.log(level, message, *args)
 
     def _options(self) -> Options:
         """What a child inherits, so that copying a memory never raises its label."""

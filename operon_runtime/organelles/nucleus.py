@@ -65,7 +65,7 @@ class ProviderConfig:
 _DEFAULT = ProviderConfig()
 
 
-@frozen
+@frozen(slots=False)
 class LLMResponse:
     """A model's answer. The tokens and the time are those of all the requests that it took."""
 
@@ -77,7 +77,7 @@ class LLMResponse:
     raw_response: Reply | None = field(default=None, repr=False)
 
 
-@frozen
+@frozen(slots=False)
 class Transcription:
     """One request: its newest message as `prompt`, and its `response` or else its `error`."""
 
@@ -90,7 +90,7 @@ class Transcription:
     error: str | None = None
 
 
-@frozen
+@frozen(slots=False)
 class Trail:
     """The state of a Nucleus. The totals cover entries that the log has dropped too."""
 
@@ -130,7 +130,7 @@ class _Audited(Wrapper):
             raise
         finally:
             newest = prompt.messages[-1]
-            text = "\n".join(result.output for result in newest.results) or newest.text
+            text = "\n".join([result.output for result in newest.results]) or newest.text
             entry = Transcription(text, response, self.name, now, self.cost, prompt, fault)
             self.nucleus._apply(Trail.entered, entry)
             self.nucleus._log("A request to %s cost %d", self.model, self.cost)
