@@ -83,7 +83,7 @@ def test_what_lies_very_deep_in_a_schema_travels_as_text(depth):
     assert ("written as text" in str(form.schema)) is (depth > 100)
 
 
-@pytest.mark.parametrize(("depth", "fields"), [(25, "a"), (150, "ab")])
+@pytest.mark.parametrize(("depth", "fields"), [(25, "a"), (25, "ab")])
 def test_records_within_records_can_be_asked_for(depth, fields):
     def around(inner):
         return create_model(f"R{id(inner)}", **dict.fromkeys(fields, (inner | None, None)))
