@@ -230,6 +230,8 @@ class MCPTools:
         assert task is not None
         link.calls.add(task)
         task.add_done_callback(link.calls.discard)
+        # After a timeout nobody reads its error, which asyncio would then print.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
         try:
             return await link.client.call_tool(tool, arguments)
         except (Exception, asyncio.CancelledError) as error:

@@ -1,5 +1,6 @@
 """What a provider or an MCP server sends, and the schemas that go to one."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Literal
 import pytest
 from pydantic import create_model
 
-from operon_poly import WiringError
+from operon_poly import WiringError, attempt
 from operon_runtime import MockProvider, ProviderError, StepFailed, ToolCall, agent, ask, run, tool
 from operon_runtime.mcp import MCPConnectionError, MCPTools
 from operon_runtime.providers.schemas import strict
@@ -131,3 +132,12 @@ def test_a_message_may_nest_200_deep():
         with pytest.raises(StepFailed, match="may still have taken effect"):
             run(server.tool("t1", timeout=0.5, **OPEN), 199)
         assert run(server.tool("t1", **OPEN), 0).value == '{"data":0}'
+
+
+def test_a_call_that_timed_out_leaves_no_error_for_asyncio_to_print(caplog):
+    with connected(schema={"properties": {"n": {}}}) as server:
+        late = attempt(server.tool("t1", returns=Any, timeout=0.2, **OPEN))
+        assert "no result within" in run(late, 199).value.error
+    del server, late
+    gc.collect()
+    assert "never retrieved" not in caplog.text
