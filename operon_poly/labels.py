@@ -7,6 +7,7 @@ from typing import Annotated, TypeAlias, TypeVar
 from .errors import WiringError
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Enum)
 
 
 class IntegrityLabel(IntEnum):
@@ -35,12 +36,17 @@ def capability_set(given: Iterable[Capability | str] | str | None) -> frozenset[
 
 
 def _capability(given: Capability | str) -> Capability:
-    if isinstance(given, Capability):
+    if (found := by_name(Capability, given)) is None:
+        known = ", ".join(Capability.__members__)
+        raise WiringError(f"{given!r} is not a valid Capability. The capabilities are {known}.")
+    return found
+
+
+def by_name(kind: type[E], given: object) -> E | None:
+    """A member as it is, or the one with this name in any letter case, or else None."""
+    if isinstance(given, kind):
         return given
-    if isinstance(given, str) and given.upper() in Capability.__members__:
-        return Capability[given.upper()]
-    known = ", ".join(Capability.__members__)
-    raise WiringError(f"{given!r} is not a valid Capability. The capabilities are {known}.")
+    return kind.__members__.get(given.upper()) if isinstance(given, str) else None
 
 
 class Mark(Enum):

@@ -268,9 +268,9 @@ def _call(provider: Provider, read: int, wrote: int, usd: float | None = None) -
 
 def _held(run: "Run", worst: Usage) -> bool:
     """Hold `worst` in every ledger at once, or in none."""
-    for ledger in run.ledgers:
+    for count, ledger in enumerate(run.ledgers):
         if not ledger.hold(worst):
-            for earlier in run.ledgers[: run.ledgers.index(ledger)]:
+            for earlier in run.ledgers[:count]:
                 earlier.settle(worst, NOTHING)
             return False
     return True

@@ -13,7 +13,7 @@ from operon_poly.diagram.machine import Request
 from operon_poly.diagram.ports import name_of, parameter_names, signature
 from operon_poly.diagram.steps import Bound, Tool, checked_bound
 from operon_poly.errors import Blocked, Fatal, WiringError
-from operon_poly.labels import Capability, IntegrityLabel, capability_set
+from operon_poly.labels import Capability, IntegrityLabel, by_name, capability_set
 
 from .budget import Usage
 from .errors import ToolTimeout
@@ -112,10 +112,8 @@ def tool(
 
 
 def _label(option: str, value: Any) -> IntegrityLabel:
-    if isinstance(value, IntegrityLabel):
-        return value
-    if isinstance(value, str) and value.upper() in IntegrityLabel.__members__:
-        return IntegrityLabel[value.upper()]
+    if (label := by_name(IntegrityLabel, value)) is not None:
+        return label
     raise WiringError(f"{option}= takes {', '.join(IntegrityLabel.__members__)}, not {value!r}.")
 
 

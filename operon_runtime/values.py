@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from enum import Enum
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, get_origin
 
@@ -32,22 +32,12 @@ _STANDARD = ("collections", "datetime", "decimal", "fractions", "ipaddress", "pa
 """The only modules that restoring a value may import."""
 
 
-@lru_cache(maxsize=1024)
-def _adapter(annotation: Any, spelling: str) -> "TypeAdapter[Any]":
+@partial(per_type, spelt=True)
+def adapter(annotation: Any) -> "TypeAdapter[Any]":
+    """Pydantic's validator for a type, built once."""
     from pydantic import TypeAdapter
 
     return TypeAdapter(annotation)
-
-
-def adapter(annotation: Any) -> "TypeAdapter[Any]":
-    """Pydantic's validator for a type, built once."""
-    # `int | float` equals `float | int`, and validates differently.
-    spelling = "" if isinstance(annotation, type) else repr(annotation)
-    try:
-        hash(annotation)
-    except TypeError:
-        return _adapter.__wrapped__(annotation, spelling)
-    return _adapter(annotation, spelling)
 
 
 def validation_message(error: Exception) -> str:
@@ -91,6 +81,11 @@ def as_json(value: Any) -> str:
         return _to_json()(value, fallback=_readable).decode()
     except ValueError:  # Such as bytes that are no UTF-8, or half of a surrogate pair.
         return json.dumps(_readable(value), separators=(",", ":"))
+
+
+def as_text(value: Any) -> str:
+    """A value as a model or a monitor reads it: text as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else as_json(value)
 
 
 def _content_or_name(value: Any) -> Any:

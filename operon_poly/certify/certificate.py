@@ -152,6 +152,7 @@ def certify(
     diagram = as_diagram(diagram)
     if "_certificate" not in vars(diagram):
         found, flows = inventory.Inventory(diagram), list[Violation]()
+        # Only a guarded step makes a demand on its inputs.
         for policy in (integrity, confidentiality) if diagram.guarded else ():
             if may_leak(map(policy.rule, found.leaves), policy.levels(diagram)):
                 flows += policy.violations(diagram)

@@ -307,7 +307,7 @@ class Machine:
                     try:
                         value = self._watched(frame, op, args) if self._watch else op.call(*args)
                         if type(value) is CoroutineType:
-                            raise _not_awaited(value)
+                            raise not_awaited(value)
                     except Exception as error:
                         self._fail(frame, op, error)
                         break
@@ -368,7 +368,7 @@ class Machine:
             try:  # It would be the next work anyway, so the order of steps is the same.
                 if direct.kind == _PURE:
                     if type(value := direct.call(*given)) is CoroutineType:
-                        raise _not_awaited(value)
+                        raise not_awaited(value)
                     given = [value] if direct.single else value or ()
             except Exception as error:
                 self._enter(body, given, visit, 0, label, visit.scope)
@@ -397,9 +397,10 @@ class Machine:
             self._leave(ended.owner, [Result(status, None, describe(error), path, feedback)])
 
 
-def _not_awaited(coroutine: Coroutine[Any, Any, Any]) -> TypeError:
+def not_awaited(coroutine: Coroutine[Any, Any, Any], what: str = "box") -> TypeError:
+    """Close a coroutine that a sync function gave, and make the error that says so."""
     coroutine.close()
-    return TypeError("the box gave a coroutine; define it with async def")
+    return TypeError(f"the {what} gave a coroutine; define it with async def")
 
 
 def _scopes(outer: Scope) -> Iterator[Scope]:

@@ -10,7 +10,7 @@ import dataclasses
 import typing
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache, reduce, wraps
 from operator import or_
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin
@@ -145,12 +145,18 @@ def _is_a(given: type, wanted: type) -> bool:
     return issubclass(given, _WIDENS.get(wanted, wanted))
 
 
-def per_type(build: Callable[[Any], T]) -> Callable[[Any], T]:
-    """`build`, done once for each annotation. Metadata may make one unhashable, and so uncached."""
-    cached = lru_cache(maxsize=1024)(build)
+def per_type(build: Callable[[Any], T], spelt: bool = False) -> Callable[[Any], T]:
+    """`build`, done once for each annotation. Metadata may make one unhashable, and so uncached.
 
+    `spelt` tells `int | float` from `float | int`, which are equal and validate differently.
+    """
+    cached = lru_cache(maxsize=1024)(lambda annotation, spelling="": build(annotation))
+
+    @wraps(build, updated=())
     def built(annotation: Any) -> T:
         try:
+            if spelt and not isinstance(annotation, type):
+                return cached(annotation, repr(annotation))
             return cached(annotation)
         except TypeError:
             return build(annotation)

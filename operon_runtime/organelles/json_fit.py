@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from typing import Any
 
 from jiter import from_json
 from pydantic_core import ErrorDetails, PydanticSerializationError, SchemaValidator, ValidationError
+
+from operon_poly.diagram.typecheck import per_type
 
 from ..values import adapter
 from .json_text import CUT_OFF, Misfold
@@ -257,15 +258,5 @@ def coerce(text: str, errors: list[ErrorDetails]) -> tuple[str, list[str]]:
     return json.dumps(root[0]), changes
 
 
-@lru_cache(maxsize=1024)
-def _cached(schema: Any, spelling: str = "") -> Fit:
-    return Fit(schema)
-
-
-def fit_of(schema: Any) -> Fit:
-    """The `Fit` of a type, built once."""
-    try:
-        # `int | float` equals `float | int`, and they validate differently.
-        return _cached(schema) if isinstance(schema, type) else _cached(schema, repr(schema))
-    except TypeError:  # `Annotated` may hold something unhashable.
-        return Fit(schema)
+fit_of = per_type(Fit, spelt=True)
+"""The `Fit` of a type, built once."""

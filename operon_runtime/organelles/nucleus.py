@@ -34,7 +34,7 @@ from ..providers.choose import choose, for_model
 from ..providers.messages import Prompt, Reply
 from ..providers.mock import MockProvider
 from ..threads import Job, block_on
-from ..values import as_json
+from ..values import as_text
 from .handle import Handle, History, Options, reads
 
 if TYPE_CHECKING:
@@ -278,7 +278,7 @@ class Nucleus(Handle[Trail]):
                         raise ReplyError(f"The text so far is no answer. {event.reason}")
         value = event.outcome.value
         if not began:  # It came from a journal, or from a provider that does not stream.
-            yield _text(value)
+            yield as_text(value)
 
     def _request(
         self,
@@ -339,7 +339,7 @@ class Nucleus(Handle[Trail]):
             _LAST.reset(token)
         took, last = (time.perf_counter() - start) * 1000, replies.get(provider)
         model = (last and last.model) or provider.model
-        return LLMResponse(_text(outcome.value), model, outcome.usage.tokens, took, now, last)
+        return LLMResponse(as_text(outcome.value), model, outcome.usage.tokens, took, now, last)
 
     @property
     def transcription_log(self) -> list[Transcription]:
@@ -368,10 +368,6 @@ class Nucleus(Handle[Trail]):
 
     def __repr__(self) -> str:
         return f"<Nucleus on {self.provider.name}: {self.state.log.total} requests>"
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else as_json(value)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from operon_poly.errors import Fatal, WiringError
 from operon_runtime.organelles.handle import make
 from operon_runtime.state.attestation import Attestation
 from operon_runtime.state.values import number
+from operon_runtime.values import as_text
 
 from .calling import accepted
 from .rules import HALT, SignalCategory, WatcherSignal
@@ -30,7 +31,6 @@ from .stages import (
     expected,
 )
 from .watcher import SIGNALS
-from .work import as_text
 
 if TYPE_CHECKING:
     from operon_runtime.state.dna_repair import DamageReport, DNARepair, StateCheckpoint

@@ -14,6 +14,7 @@ from operon_runtime.organelles.handle import make
 from operon_runtime.state.attestation import Attestation
 from operon_runtime.state.metabolism import ATP_Store
 from operon_runtime.tissue.surveillance import ImmuneSystem
+from operon_runtime.values import as_text
 
 from .epiplexity import EpiplexityMonitor
 from .rules import (
@@ -39,7 +40,6 @@ from .stages import (
     WatcherIntervention,
     expected,
 )
-from .work import as_text
 
 if TYPE_CHECKING:
     from operon_poly.coalgebra import Coalgebra

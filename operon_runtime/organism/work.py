@@ -28,7 +28,7 @@ from operon_runtime.providers.base import Provider, Wrapper
 from operon_runtime.providers.messages import Attachment, Prompt, Reply
 from operon_runtime.topology.parts import glue
 from operon_runtime.topology.verdicts import read_verdict, stated
-from operon_runtime.values import as_json
+from operon_runtime.values import as_json, as_text
 
 from .calling import accepted, blocking
 from .facts import SubstrateView
@@ -48,11 +48,6 @@ _EARLIER: WeakKeyDictionary[Any, Counter[str]] = WeakKeyDictionary()
 def ports_of(stage: SkillStage) -> Ports:
     """The inputs of a pass."""
     return (PROGRESS,) if stage.read_query is None else (PROGRESS, Port("view"))
-
-
-def as_text(value: Any) -> str:
-    """A value as a model or a monitor reads it."""
-    return value if isinstance(value, str) else as_json(value)
 
 
 def _answered(stage: SkillStage, answer: Any, cost: Cost) -> SkillStageResult:

@@ -17,7 +17,7 @@ from attrs import evolve, field, frozen
 
 from operon_poly.diagram.base import Diagram
 from operon_poly.diagram.compose import wired
-from operon_poly.diagram.machine import Recalled, describe
+from operon_poly.diagram.machine import Recalled, describe, not_awaited
 from operon_poly.diagram.ports import Port, packed
 from operon_poly.diagram.regions import Result, attempt, case, one_value
 from operon_poly.diagram.steps import Box, as_diagram
@@ -149,8 +149,7 @@ def _judging(check: Box) -> Box:
     def judge(*values: Any) -> Any:
         try:
             if type(answer := check.call(*values)) is CoroutineType:
-                answer.close()
-                raise TypeError("the checkpoint gave a coroutine; define it with async def")
+                raise not_awaited(answer, "checkpoint")
         except Fatal:
             raise
         except Exception as error:
